@@ -1,0 +1,57 @@
+"""The four ways a command can stop, each with its exit status."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+PROBLEMS_SHOWN = 10
+
+
+class ForesealError(Exception):
+    """A cause, the problems behind it, and the next step."""
+
+    exit_status: ClassVar[int]
+
+    def __init__(self, message: str, problems: Iterable[str] = (), *, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.problems = list(problems)
+        self.hint = hint
+
+    def __str__(self) -> str:
+        lines = [self.message, *(f"  - {line}" for line in self.problems[:PROBLEMS_SHOWN])]
+        if len(self.problems) > PROBLEMS_SHOWN:
+            lines.append(f"  ... and {len(self.problems) - PROBLEMS_SHOWN} more")
+        if self.hint:
+            lines.append(f"Next: {self.hint}")
+        return "\n".join(lines)
+
+
+class Mismatch(ForesealError):
+    """A digest, chain or signature does not match."""
+
+    exit_status = 1
+
+
+class InvalidInput(ForesealError):
+    """A file or an argument cannot be used as it is."""
+
+    exit_status = 2
+
+
+class Refused(ForesealError):
+    """The protocol forbids the step, or the user did not confirm it."""
+
+    exit_status = 3
+
+
+class Failed(ForesealError):
+    """The evaluator, the disk or a server failed."""
+
+    exit_status = 4
+
+
+def missing_extra(extra: str, purpose: str) -> InvalidInput:
+    return InvalidInput(
+        f"{purpose} needs foreseal's optional '{extra}' dependencies.",
+        hint=f'in a clone of foreseal, run: pip install ".[{extra}]"',
+    )

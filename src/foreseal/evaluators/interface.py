@@ -1,0 +1,102 @@
+"""The one interface between the gate and an evaluator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from foreseal.errors import InvalidInput
+from foreseal.study.contract import Contract, Design, Json, Span
+from foreseal.study.opened import Data, Findings, OpenedPlan, Submission
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Predictions = Mapping[str, Any]
+"""By name, a `Path` to a file or a pandas or polars frame."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What pinning learns of a vintage. Only `rows` holds values, and it is only hashed."""
+
+    span: Span = field(default_factory=Span)
+    """All that the outcome files hold."""
+    through: Mapping[str, datetime | None] = field(default_factory=dict)
+    """By analysis, the last outcome time available at its cutoff; None if there is none."""
+    columns: tuple[str, ...] = ()
+    rows: "pl.DataFrame | None" = None
+    """The outcomes as read (time, value), so that a re-saved copy is recognised."""
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """What `check` says of a plan that it does not refuse."""
+
+    facts: Json = field(default_factory=dict)
+    """From the contract alone, such as the number of origins."""
+    estimates: Json = field(default_factory=dict)
+    """From training or pilot data."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """Validated predictions, encoded for storage."""
+
+    content: bytes
+    models: tuple[str, ...]
+    targets: Span
+    rows: int
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """Rows outside the plan, counted by reason."""
+
+
+class Evaluator(ABC):
+    """`complete` and `design` serve `verify`, so they import neither numpy nor polars."""
+
+    method: ClassVar[str]
+
+    @abstractmethod
+    def complete(self, contract: Contract) -> Contract:
+        """Check fields against each other and write out defaults that depend on others."""
+
+    @abstractmethod
+    def design(self, contract: Contract) -> Design: ...
+
+    @abstractmethod
+    def evaluate(self, opened: OpenedPlan) -> Findings: ...
+
+    def survey(self, contract: Contract, data: Data) -> Survey:
+        """Find every problem that would stop `evaluate`, without showing an outcome's value."""
+        return Survey()
+
+    def size(self, contract: Contract, folder: Path, data: Data, *, pilot: bool) -> Sizing:
+        """Refuse a plan that could not end as eligible.
+
+        Only the design's training span of `data` may be used, unless it is `pilot` data.
+        Outcomes that are sealed or yet to arrive are absent. Family files are in `folder`.
+        """
+        return Sizing()
+
+    def read_submission(
+        self, contract: Contract, predictions: Predictions, earlier: Sequence[Submission]
+    ) -> Accepted:
+        raise self._lacks("submitted predictions")
+
+    def training_data(self, contract: Contract, data: Data) -> "pl.DataFrame":
+        """The outcomes within the design's training span."""
+        raise self._lacks("training period")
+
+    def score_training(self, contract: Contract, data: Data, predictions: Predictions) -> Findings:
+        """Scores within the design's training span, with no tests or verdicts."""
+        raise self._lacks("training period")
+
+    def compare_vintages(self, contract: Contract, old: Data, new: Data) -> "pl.DataFrame":
+        """The outcomes that were added, revised or removed: time, series, old, new."""
+        raise self._lacks("revised vintages")
+
+    def _lacks(self, what: str) -> InvalidInput:
+        return InvalidInput(f"The {self.method} evaluator has no {what}.")

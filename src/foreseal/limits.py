@@ -1,0 +1,25 @@
+"""Sizes past which input is refused, each set well above real use."""
+
+from foreseal.errors import InvalidInput
+
+MIB = 1 << 20
+
+STUDY_FILE_BYTES = 4 * MIB
+DOCUMENT_BYTES = 64 * MIB
+NESTING = 32
+FAMILY_TESTS = 50_000
+REPLICATES = 1_000_000
+REPLICATES_TIMES_TESTS = 1_000_000_000
+PINNED_FILES = 250_000
+CODE_BYTES = 256 * MIB
+BUNDLE_ENTRIES = 1_000_000
+BUNDLE_BYTES = 64 << 30
+
+# These two bound a courtesy, so going past them is not an error.
+KEPT_COPY_BYTES = 256 * MIB
+ROW_COMPARED_FILES = 1_000
+
+
+def require_within(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InvalidInput(f"{what} is {size:,}, above the limit of {limit:,}.")

@@ -1,0 +1,1 @@
+"""Canonical JSON, digests, objects, the log, and where their bytes live."""

@@ -1,0 +1,1 @@
+"""What a study is and where it stands: decisions without I/O."""

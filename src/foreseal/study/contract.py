@@ -1,0 +1,80 @@
+"""A study's terms, and what its evaluator derives from them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Contract:
+    """The study file's four tables, with every default written out and instants in UTC."""
+
+    study: str
+    version: str
+    protocol: Json
+    candidates: Json
+    family: Json
+    vintage: Json
+
+
+@dataclass(frozen=True)
+class Span:
+    """Outcomes by time, both ends included, and by series. None means unknown, so all."""
+
+    first: datetime | None = None
+    last: datetime | None = None
+    series: frozenset[str] | None = None
+
+    def intersect(self, other: "Span") -> "Span | None":
+        """The part in both, or None if they are disjoint."""
+        first = max(filter(None, (self.first, other.first)), default=None)
+        last = min(filter(None, (self.last, other.last)), default=None)
+        known = [series for series in (self.series, other.series) if series is not None]
+        series = frozenset.intersection(*known) if known else None
+        if (first and last and first > last) or series == frozenset():
+            return None
+        return Span(first, last, series)
+
+    def covers(self, other: "Span") -> bool:
+        return self.intersect(other) == other
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """One scheduled analysis: the only one, a cutoff, or a stage."""
+
+    id: str
+    """`final`, a cutoff such as `2025-02-01T00:00:00Z`, or `shadow`."""
+    due: datetime | None = None
+    """`run` refuses before this time."""
+    scored: Span = Span()
+    """The targets that it may score."""
+    released: Span = Span()
+    """Everything that it hands to users' code or reveals scores on; covers `scored`."""
+    arrives: bool = False
+    """Its outcomes are logged after registration, and late predictions are ineligible."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """All that the gate must know of a contract, derived without reading any file."""
+
+    analyses: tuple[Analysis, ...]
+    tests: tuple[Json, ...]
+    """The family: id, candidate, comparator, metric, horizon, stratum, and `never`, which is
+    None or the reason why the test can never run."""
+    candidate_code: tuple[str, ...] = ()
+    """Files or folders of blind candidates, stored with the candidate set."""
+    family_files: tuple[str, ...] = ()
+    """Files such as a membership table, stored with the family."""
+    extra_inputs: tuple[str, ...] = ()
+    """Data such as a feature table, pinned like `vintage.inputs`."""
+    program: tuple[str, ...] | None = None
+    """The command line of users' code, if any runs; `()` is foreseal's own Python."""
+    submitted_models: tuple[str, ...] = ()
+    submission_terms: Json = field(default_factory=dict)
+    """Stored predictions carry over to a new version while this stays equal."""
+    training: Span | None = None
+    """Outcomes before the holdout, which `check` reads and users may export."""

@@ -1,0 +1,108 @@
+"""The opened plan, which evaluators receive, and the findings that they return."""
+
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import InitVar, dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Protocol
+
+from foreseal.errors import Failed, Refused
+from foreseal.study.contract import Analysis, Contract, Json, Span
+
+_GATE_KEY = object()
+
+
+@dataclass(frozen=True)
+class Data:
+    """One vintage's files: where each is, by its path relative to the study file."""
+
+    outcomes: Mapping[str, Path]
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    exclude: Sequence[Json] = ()
+    """Releases excluded when this vintage arrived, beside those that the plan excludes."""
+
+
+@dataclass(frozen=True)
+class Submission:
+    """Logged predictions, as the evaluator's `read_submission` encoded them."""
+
+    logged_at: datetime
+    models: tuple[str, ...]
+    targets: Span
+    read: Callable[[], bytes]
+    opened_before: tuple[Span, ...] = ()
+    """Outcomes already opened when it was logged. Only their times are given."""
+
+
+class Sandbox(Protocol):
+    """Starts users' code in a folder, confined where the machine allows."""
+
+    @property
+    def confinement(self) -> str: ...
+
+    @property
+    def environment(self) -> Json:
+        """The program, its version and, for Python, its installed packages."""
+
+    def start(
+        self, arguments: Sequence[str], folder: Path, **streams: Any
+    ) -> "subprocess.Popen[bytes]":
+        """Run the plan's program with these arguments; `streams` go to `Popen`."""
+
+
+@dataclass(frozen=True)
+class OpenedPlan:
+    """A verified plan with its outcomes. Only the gate makes one."""
+
+    key: InitVar[object]
+    contract: Contract
+    tests: Sequence[Json]
+    analyses: Sequence[Analysis]
+    """The analyses to compute now, in schedule order."""
+    data: Mapping[str, Data]
+    """Each analysis's vintage, by its id. Analyses that share one get the same object."""
+    folder: Path
+    """A scratch folder with the pinned code, documents and family files, and no data."""
+    submissions: Sequence[Submission] = ()
+    """In the order logged."""
+    earlier: "Findings | None" = None
+    """The result of the schedule so far, to be carried forward unchanged."""
+    sandbox: Sandbox | None = None
+    """None if the plan runs no code, or if a replay may not run it."""
+    recorded: Mapping[str, Path] = field(default_factory=dict)
+    """In a replay without a sandbox, the `outputs` of the original run."""
+
+    def __post_init__(self, key: object) -> None:
+        if key is not _GATE_KEY:
+            raise Refused("Only the gate opens a plan.", hint="use Project.run")
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What an evaluator found, in plain JSON values. An undefined number is None."""
+
+    verdicts: dict[str, str]
+    attempts: list[Json]
+    scores: list[Json]
+    tests: list[Json]
+    rules: list[Json] = field(default_factory=list)
+    """Each decision rule: candidate, comparator, rule, horizon, threshold, observed, held."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences that belong beside the verdict."""
+    interim: bool = False
+    details: Json = field(default_factory=dict)
+    """Further aggregates, such as folds and plotted series. Never single outcomes."""
+    unreplayed: Json = field(default_factory=dict)
+    """What differs from run to run, such as latency."""
+    outputs: Mapping[str, Path] = field(default_factory=dict)
+    """Files that count as data: logs, blind predictions, row-level results."""
+
+
+class RunFailed(Failed):
+    """Users' code failed. What it left behind is kept with the attempt."""
+
+    def __init__(self, message: str, record: Json, outputs: Mapping[str, Path]) -> None:
+        super().__init__(message)
+        self.record = record
+        self.outputs = outputs

@@ -1,0 +1,49 @@
+"""From a study file's bytes to a contract."""
+
+import tomllib
+from datetime import date, time
+from typing import Any
+
+from foreseal import limits
+from foreseal.errors import InvalidInput
+from foreseal.store import schemas
+from foreseal.store.canonical import parse_json, require_storable
+from foreseal.study.contract import Contract, Json
+
+
+def parse_study_file(content: bytes, name: str) -> Json:
+    """Read TOML, or JSON if the name says so, into plain JSON values."""
+    limits.require_within(f"The size of {name} in bytes", len(content), limits.STUDY_FILE_BYTES)
+    if name.lower().endswith(".json"):
+        document = parse_json(content, name)
+    else:
+        try:
+            document = _with_times_as_text(tomllib.loads(content.decode("utf-8-sig")))
+        except UnicodeDecodeError:
+            raise InvalidInput(f"{name} is not UTF-8 text.", hint="save it as UTF-8") from None
+        except ValueError as error:
+            raise InvalidInput(f"{name} is not valid TOML: {error}.") from None
+        except RecursionError:
+            raise InvalidInput(f"{name} is nested deeper than {limits.NESTING} levels.") from None
+        require_storable(document, name)
+    if not isinstance(document, dict):
+        raise InvalidInput(f"{name} must hold one object.")
+    return document
+
+
+def schema_name(method: str) -> str:
+    """Each method version has its own schema, so its defaults never move."""
+    return method.replace("/", "-")
+
+
+def contract_from(document: Json, method: str, name: str) -> Contract:
+    schemas.validate(document, schema_name(method), name)
+    return Contract(**schemas.with_defaults(document, schema_name(method)))
+
+
+def _with_times_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_times_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_times_as_text(item) for item in value]
+    return value.isoformat() if isinstance(value, date | time) else value

@@ -1,0 +1,54 @@
+"""Instants and durations as study files, artifacts and the log spell them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from foreseal.errors import InvalidInput
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DURATION = re.compile(r"(-?[0-9]{1,9})([smhdw])")
+_LONGEST = timedelta(days=36_600)
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_PAST_MICROSECONDS = re.compile(r"[.,][0-9]{6}0*[1-9]")
+
+
+def parse_duration(text: str) -> timedelta:
+    """Read a whole number and a unit, such as `16h` or `-1w`."""
+    match = _DURATION.fullmatch(text)
+    if match is None:
+        raise InvalidInput(
+            f"{text!r} is not a duration.",
+            hint='write a whole number and one of s, m, h, d, w, such as "90m"',
+        )
+    count, unit = int(match[1]), timedelta(**{_UNITS[match[2]]: 1})
+    if abs(count) > _LONGEST / unit:
+        raise InvalidInput(f"The duration {text!r} is longer than the limit of 100 years.")
+    return count * unit
+
+
+def parse_instant(text: str) -> datetime:
+    """Read an ISO 8601 time with an offset, or a date, which means its UTC midnight."""
+    if _PAST_MICROSECONDS.search(text):
+        raise InvalidInput(f"{text!r} has digits past microseconds.")
+    try:
+        moment = datetime.fromisoformat(f"{text}T00:00Z" if _DATE.fullmatch(text) else text)
+        if moment.tzinfo is not None:
+            return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InvalidInput(f"{text!r} is not a time such as 2025-02-01T00:00:00Z.") from None
+    raise InvalidInput(f"{text!r} has no time zone; add Z or an offset such as +01:00.")
+
+
+def format_instant(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - EPOCH) // MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return EPOCH + int(micros) * MICROSECOND

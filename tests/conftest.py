@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path_factory, monkeypatch):
+    """No test reads or spends what the person running it has opened."""
+    state = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("FORESEAL_STATE", str(state))
+    for name in ("FORESEAL_REGISTRY", "FORESEAL_KEY", "FORESEAL_IDENTITY", "SSH_AUTH_SOCK"):
+        monkeypatch.delenv(name, raising=False)
+    return state
