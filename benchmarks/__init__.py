@@ -1,0 +1,1 @@
+"""Side-by-side timings and simulations, all on synthetic data."""

@@ -1,0 +1,63 @@
+"""Timing a whole process or a call, and printing one table row for each comparison."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+FORESEAL = str(Path(sys.executable).with_name("foreseal"))
+QUICK = "--quick" in sys.argv
+
+# A forked child inherits its parent's peak memory, so a small launcher does the measuring.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    peak_mb: float | None = None
+
+    def __add__(self, other: "Timing") -> "Timing":
+        return Timing(self.seconds + other.seconds, max(self.peak_mb or 0, other.peak_mb or 0))
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder, with a state folder of its own so that no holdout is remembered."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FORESEAL_STATE"] = str(Path(folder, "state"))
+        os.environ.pop("FORESEAL_REGISTRY", None)
+        Path(folder, "work").mkdir()
+        yield Path(folder, "work")
+
+
+def time_process(*command: object, cwd: Path | None = None, repeats: int = 1) -> Timing:
+    """The fastest of `repeats` runs, with its peak resident memory."""
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    runs = [subprocess.check_output(launch, cwd=cwd).split() for _ in range(repeats)]
+    seconds, peak = min((float(seconds), int(peak)) for seconds, peak in runs)
+    return Timing(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def time_call(call: Callable[[], object]) -> Timing:
+    start = time.perf_counter()
+    call()
+    return Timing(time.perf_counter() - start)
+
+
+def report(work: str, ours: Timing, peer: str = "", theirs: Timing | None = None) -> None:
+    memory = f"{ours.peak_mb:,.0f} MB" if ours.peak_mb else ""
+    beside = f"{peer}: {theirs.seconds:.3f} s" if theirs else ""
+    ratio = f"{theirs.seconds / ours.seconds:.2f}x" if theirs else ""
+    print(f"| {work} | {ours.seconds:.3f} s | {memory} | {beside} | {ratio} |", flush=True)
