@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from foreseal.errors import InvalidInput
+from foreseal.evaluators import family
+from foreseal.evaluators.family import Cell, Difference, Standard
+from foreseal.evaluators.verdicts import ELIGIBLE, Contest, Guardrail, judge, verdicts
+
+STANDARD = Standard(alpha=0.05, family_size=4, min_blocks=8, min_pairs=200)
+NOISE = stats.zscore(np.random.default_rng(0).normal(size=1000), ddof=1)
+
+
+def difference(estimate, se=0.01, undefined=0, standard=STANDARD, **changes):
+    replicates = estimate + se * NOISE
+    replicates[:undefined] = np.nan
+    cell = replace(Cell(estimate, 2.0, pairs=960, blocks=10, origins=240), **changes)
+    found = family.differences([cell], replicates[:, None], standard)
+    return family.adjusted([*found, *[Difference(reason="never")] * 3])[0]
+
+
+def decide(primary, *guardrails, **changes):
+    contest = Contest("new", "old", "loss", primary, 0.03, (0, 0), guardrails)
+    return verdicts(["new"], judge(replace(contest, **changes), STANDARD))["new"]
+
+
+def test_a_row_holds_the_studentized_test_adjusted_for_blocked_tests_too():
+    (row,) = family.rows([family.planned_test("a/b", "old", "wis", "2h")], [difference(-0.03)])
+    p = 2 * stats.t.sf(0.03 / (0.01 * np.sqrt(10 / 9)), 9)
+    assert (row["id"], row["status"], row["stratum"]) == ("a%2Fb/old/wis/2h", "tested", None)
+    assert [row["se"], row["p"], row["p_holm"]] == pytest.approx([0.01, p, 4 * p])
+    assert row["ci"] == pytest.approx(np.percentile(-0.03 + 0.01 * NOISE, [2.5, 97.5]))
+
+
+@pytest.mark.parametrize("p_value", ["studentized", "percentile"])
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ({"undefined": 50}, None),
+        ({"undefined": 51}, "51 of 1,000 replicates"),
+        ({"se": 0}, "standard error is zero"),
+        ({"origins": 199}, "199 paired origins"),
+        ({"blocks": 7}, "7 effective blocks"),
+        ({"origins": 200, "blocks": 8}, None),
+    ],
+)
+def test_what_blocks_a_test(arguments, reason, p_value):
+    found = difference(-0.1, standard=replace(STANDARD, p_value=p_value), **arguments)
+    assert reason in found.reason if reason else found.reason is None
+    assert (found.p is None) == (found.p_holm is None) == bool(reason)
+
+
+def test_identical_losses_give_a_p_of_one():
+    assert difference(0.0, se=0, identical=True).p == 1
+
+
+def test_percentile_p_values_need_enough_replicates():
+    standard = replace(STANDARD, p_value="percentile", family_size=812)
+    assert difference(-1, standard=standard).p == 2 / 1001
+    standard.require_enough_replicates(32_479)
+    with pytest.raises(InvalidInput, match="32,479"):
+        standard.require_enough_replicates(32_478)
+
+
+# The floor is 0.03 x 2 = 0.06, and the family-wise bound lies 3.28 standard errors out.
+@pytest.mark.parametrize(
+    ("estimate", "se", "expected"),
+    [
+        (-0.06, 0.01, ELIGIBLE),
+        (-0.059, 0.01, "inconclusive"),
+        (-0.028, 0.01, "inconclusive"),
+        (-0.027, 0.01, "negative"),
+        (-0.1, 0.031, "inconclusive"),
+        (-0.1, 0.030, ELIGIBLE),
+        (0.1, 0.01, "negative"),
+        (-0.1, 0, "blocked"),
+    ],
+)
+def test_the_primary_test_against_the_floor(estimate, se, expected):
+    assert decide(difference(estimate, se)) == expected
+    assert decide(difference(-estimate, se), higher_is_better=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "terms", "expected"),
+    [
+        (difference(0.08), {"relative": True, "tail": 0.05}, ELIGIBLE),
+        (difference(0.081), {"relative": True, "tail": 0.05}, "inconclusive"),
+        (difference(0.134), {"relative": True, "tail": 0.05}, "negative"),
+        (difference(0.0, se=0, identical=True), {"tail": 0.05}, ELIGIBLE),
+        (difference(0.01, se=0), {"tail": 0.05}, "inconclusive"),
+        (difference(0.14 - 0.09), {}, ELIGIBLE),
+        (difference(0.051), {}, "inconclusive"),
+        (difference(0.084), {}, "negative"),
+        (difference(0.0, blocks=7), {}, "blocked"),
+        (Difference(reason="no pairs"), {}, "blocked"),
+    ],
+)
+def test_guardrails_by_bound_and_by_estimate(cell, terms, expected):
+    assert decide(difference(-0.5), Guardrail("loss", cell, 0.05, **terms)) == expected
+
+
+def test_blocked_comes_before_every_other_verdict():
+    assert decide(difference(-0.5), unscored=(3, 3)) == ELIGIBLE
+    assert decide(difference(-0.5), unscored=(4, 3)) == "blocked"
+    assert decide(difference(0.5), absent=["old"]) == "blocked"
+    assert decide(Difference(reason="no pairs")) == "blocked"
+    assert verdicts(["new"], []) == {"new": "blocked"}
