@@ -1,0 +1,65 @@
+"""The forecast evaluator: point and quantile forecasts, scored at one cutoff or several."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from foreseal.evaluators.forecast.completion import complete
+from foreseal.evaluators.forecast.design import design
+from foreseal.evaluators.forecast.plan import Plan
+from foreseal.evaluators.interface import Accepted, Evaluator, Predictions, Sizing, Survey
+from foreseal.study.contract import Contract, Design
+from foreseal.study.opened import Data, Findings, OpenedPlan, Submission
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class ForecastEvaluator(Evaluator):
+    method = "forecast/1"
+
+    def complete(self, contract: Contract) -> Contract:
+        return complete(contract)
+
+    def design(self, contract: Contract) -> Design:
+        return design(Plan(contract))
+
+    def evaluate(self, opened: OpenedPlan) -> Findings:
+        from foreseal.evaluators.forecast.evaluation import evaluate
+
+        return evaluate(opened)
+
+    def survey(self, contract: Contract, data: Data) -> Survey:
+        from foreseal.evaluators.forecast.survey import survey
+
+        return survey(Plan(contract), data)
+
+    def size(self, contract: Contract, folder: Path, data: Data, *, pilot: bool) -> Sizing:
+        from foreseal.evaluators.forecast.sizing import size
+
+        return size(Plan(contract), folder, data, pilot=pilot)
+
+    def read_submission(
+        self, contract: Contract, predictions: Predictions, earlier: Sequence[Submission]
+    ) -> Accepted:
+        from foreseal.evaluators.forecast.intake.submissions import read_submission
+
+        return read_submission(contract, predictions, earlier)
+
+    def training_data(self, contract: Contract, data: Data) -> "pl.DataFrame":
+        from foreseal.evaluators.forecast.training import training_data
+
+        return training_data(Plan(contract), data)
+
+    def score_training(self, contract: Contract, data: Data, predictions: Predictions) -> Findings:
+        from foreseal.evaluators.forecast.training import score_training
+
+        return score_training(Plan(contract), data, predictions)
+
+    def compare_vintages(self, contract: Contract, old: Data, new: Data) -> "pl.DataFrame":
+        from foreseal.evaluators.forecast.intake.outcomes import compare_vintages
+
+        return compare_vintages(contract, old, new)
+
+
+EVALUATOR = ForecastEvaluator()
