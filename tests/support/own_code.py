@@ -1,0 +1,52 @@
+"""An opened plan for the command evaluator, made without a registry."""
+
+import textwrap
+
+from foreseal.evaluators.command import EVALUATOR
+from foreseal.study.opened import _GATE_KEY, Data, OpenedPlan
+from foreseal.study.parsing import contract_from
+from foreseal.trust.confinement import prepare_sandbox
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(content))
+    return {name: folder / name for name in files}
+
+
+def command_study(**protocol):
+    program = {} if "function" in protocol else {"command": ["python", "analysis.py"]}
+    return {
+        "study": "own",
+        "version": "1",
+        "protocol": {
+            "title": "Is it better?",
+            "evaluator": "command",
+            "code": ["analysis.py"],
+            "decision": {"primary": "a", "better": "higher"},
+        }
+        | program
+        | protocol,
+        "candidates": {"models": ["new"], "comparators": ["old"]},
+        "family": {"tests": ["a", "b", "c"]},
+        "vintage": {"source": "own-holdout", "outcomes": ["data/holdout.csv"]},
+    }
+
+
+def completed(study):
+    return EVALUATOR.complete(contract_from(study, EVALUATOR.method, "study.json"))
+
+
+def opened_plan(root, code=None, **protocol):
+    """With `code`, it has a sandbox and the holdout `x\\n1\\n`."""
+    contract = completed(command_study(**protocol))
+    design = EVALUATOR.design(contract)
+    folder, sandbox, data = root / "staged", None, {}
+    if code is not None:
+        write_files(folder, code)
+        data = {"final": Data(write_files(root / "private", {"data/holdout.csv": "x\n1\n"}))}
+        sandbox = prepare_sandbox(design.program, code_folder=folder, hidden=[], required=False)
+    return OpenedPlan(
+        _GATE_KEY, contract, design.tests, design.analyses, data, folder, sandbox=sandbox
+    )
