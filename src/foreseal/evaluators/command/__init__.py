@@ -1,0 +1,75 @@
+"""The `command` evaluator: any program, run on pinned data, under a registered family."""
+
+from pathlib import PureWindowsPath
+
+from foreseal import limits
+from foreseal.errors import InvalidInput, Refused
+from foreseal.evaluators.command.findings import findings_from
+from foreseal.evaluators.command.running import RESULT, run
+from foreseal.evaluators.interface import Evaluator, Survey
+from foreseal.evaluators.pinned import require_pinned
+from foreseal.study.contract import Analysis, Contract, Design
+from foreseal.study.opened import Data, Findings, OpenedPlan
+
+
+class CommandEvaluator(Evaluator):
+    method = "command/1"
+
+    def complete(self, contract: Contract) -> Contract:
+        protocol, tests = contract.protocol, contract.family["tests"]
+        limits.require_within("The number of tests", len(tests), limits.FAMILY_TESTS)
+        problems = []
+        if (protocol["command"] is None) == (protocol["function"] is None):
+            problems.append("protocol: give exactly one of command and function")
+        if (command := protocol["command"]) and (not command[0] or "\0" in "".join(command)):
+            problems.append("protocol.command: needs a program's name, and no NUL character")
+        if (primary := protocol["decision"]["primary"]) not in tests:
+            problems.append(f"protocol.decision.primary: {primary!r} is not in family.tests")
+        problems += [
+            f"candidates: {name!r} is both a model and a comparator"
+            for name in contract.candidates["models"]
+            if name in contract.candidates["comparators"]
+        ]
+        problems += [
+            f"{path}: a command sees only files at or below the study file's folder"
+            for path in protocol["code"] + contract.vintage["outcomes"] + contract.vintage["inputs"]
+            if PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts
+        ]
+        if problems:
+            raise InvalidInput(f"The study {contract.study} is not valid.", problems)
+        if protocol["function"]:
+            require_pinned(protocol["function"], protocol["code"])
+        return contract
+
+    def design(self, contract: Contract) -> Design:
+        models, comparators = contract.candidates["models"], contract.candidates["comparators"]
+        shared = {
+            "candidate": models[0] if len(models) == 1 else None,
+            "comparator": comparators[0] if len(comparators) == 1 else None,
+            "horizon": None,
+            "stratum": None,
+            "never": None,
+        }
+        return Design(
+            analyses=(Analysis("final"),),
+            tests=tuple({"id": name, "metric": name} | shared for name in contract.family["tests"]),
+            program=tuple(contract.protocol["command"] or ()),
+        )
+
+    def survey(self, contract: Contract, data: Data) -> Survey:
+        if RESULT in data.outcomes or RESULT in data.inputs:
+            raise InvalidInput(
+                f"A data file is named {RESULT}, which the command itself must write.",
+                hint="rename the data file",
+            )
+        return Survey()
+
+    def evaluate(self, opened: OpenedPlan) -> Findings:
+        if opened.sandbox is not None:
+            return run(opened)
+        if RESULT not in opened.recorded:
+            raise Refused("This result can be recomputed only by running the study's code.")
+        return findings_from(opened.recorded[RESULT].read_bytes(), opened)
+
+
+EVALUATOR = CommandEvaluator()

@@ -1,0 +1,107 @@
+"""Running the analysis in its staged folder, and collecting what it leaves."""
+
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from foreseal import limits
+from foreseal.errors import InvalidInput
+from foreseal.evaluators.command.findings import findings_from
+from foreseal.evaluators.pinned import PinnedFunction
+from foreseal.evaluators.pinned_child import to_json
+from foreseal.evaluators.process import UsersProcess
+from foreseal.study.contract import Contract, Json
+from foreseal.study.opened import Findings, OpenedPlan, RunFailed
+
+RESULT = "result.json"
+
+Logs = Mapping[str, Path]
+
+
+@dataclass(frozen=True)
+class StagedPlan:
+    """The opened plan as a pinned function receives it. Files are keyed as in the study file."""
+
+    contract: Contract
+    tests: tuple[str, ...]
+    outcomes: Mapping[str, Path]
+    inputs: Mapping[str, Path]
+
+
+def run(opened: OpenedPlan) -> Findings:
+    plan = _stage(opened)
+    before = _files(opened.folder)
+    try:
+        record, logs = _call(opened, plan) if plan.contract.protocol["function"] else _start(opened)
+        failure = None
+    except RunFailed as error:
+        record, logs, failure = error.record, error.outputs, error.message
+
+    outputs = dict(logs)
+    for path, state in _files(opened.folder).items():
+        if state != before.get(path) and path not in logs.values():
+            name = os.fsencode(path.relative_to(opened.folder).as_posix()).decode(errors="replace")
+            outputs[name if name == RESULT else f"files/{name}"] = path
+    if failure or RESULT not in outputs:
+        raise RunFailed(failure or f"The command wrote no {RESULT}.", record, outputs)
+    try:
+        size = outputs[RESULT].stat().st_size
+        limits.require_within(f"The size of {RESULT} in bytes", size, limits.DOCUMENT_BYTES)
+        findings = findings_from(outputs[RESULT].read_bytes(), opened)
+    except InvalidInput as error:
+        raise RunFailed(error.message, record, outputs) from None
+    return replace(findings, unreplayed=record, outputs=outputs)
+
+
+def _stage(opened: OpenedPlan) -> StagedPlan:
+    def moved(files: Mapping[str, Path]) -> dict[str, Path]:
+        for name, source in files.items():
+            (opened.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, opened.folder / name)
+        return {name: opened.folder.resolve() / name for name in files}
+
+    data = opened.data[opened.analyses[0].id]
+    tests = tuple(test["id"] for test in opened.tests)
+    plan = StagedPlan(opened.contract, tests, moved(data.outcomes), moved(data.inputs))
+    if (opened.folder / RESULT).is_file():
+        (opened.folder / RESULT).unlink()
+    return plan
+
+
+def _start(opened: OpenedPlan) -> tuple[Json, Logs]:
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        process = UsersProcess(opened, (), stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+        record = process.finish(None)
+        logs = {"logs/stdout.log": process.keep(stdout), "logs/stderr.log": process.keep(stderr)}
+    if record["exit_status"]:
+        raise RunFailed(f"The command exited with status {record['exit_status']}.", record, logs)
+    return record, logs
+
+
+def _call(opened: OpenedPlan, plan: StagedPlan) -> tuple[Json, Logs]:
+    function = plan.contract.protocol["function"]
+    with PinnedFunction(opened, function, adapter=f"{__name__}:{writing_result.__name__}") as child:
+        error = child.call(plan).error
+    logs = {"logs/function.log": child.log}
+    if error:
+        raise RunFailed(f"{function} raised {error}.", child.record, logs)
+    return child.record, logs
+
+
+def writing_result(function: Callable[[StagedPlan], Any], setup: None) -> Callable[[Any], Any]:
+    """In the child: what the function returns goes where a command would write it."""
+    result = Path(RESULT).absolute()
+    return lambda plan: result.write_text(to_json(function(plan)), encoding="utf-8")
+
+
+def _files(folder: Path) -> dict[Path, tuple[int, int]]:
+    """Size and time of each regular file. A link could point at anything, so it is no output."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    states = ((path, path.lstat()) for path in sorted(paths))
+    return {path: (s.st_size, s.st_mtime_ns) for path, s in states if stat.S_ISREG(s.st_mode)}

@@ -1,0 +1,54 @@
+"""The child's side of `pinned`: pickled requests in, one line of JSON out for each."""
+
+import json
+import os
+import pickle
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+READY = b"foreseal: ready\n"
+
+
+def main() -> None:
+    # The channel moves to private descriptors, so that prints and input() cannot touch it.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    function_name, adapter_name, setup = pickle.load(requests)
+    adapt = resolve_name(adapter_name)
+    sys.path.insert(0, str(Path.cwd()))
+    answer = adapt(resolve_name(function_name), setup)
+    reply = b"\n" + READY
+    while True:
+        replies.write(reply)
+        replies.flush()
+        try:
+            request = pickle.load(requests)
+        except EOFError:
+            return
+        reply = _reply(answer, request).encode() + b"\n"
+
+
+def _reply(answer: Callable[[Any], Any], request: Any) -> str:
+    start = time.perf_counter()
+    try:
+        return to_json([answer(request), None, time.perf_counter() - start])
+    except (Exception, SystemExit) as error:
+        seconds = time.perf_counter() - start
+        traceback.print_exc()
+        return to_json([None, type(error).__name__, seconds])
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"A {type(value).__name__} cannot be returned as JSON.")
+
+
+to_json = json.JSONEncoder(default=_plain).encode
