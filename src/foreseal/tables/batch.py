@@ -1,0 +1,141 @@
+"""Rows as they came from one or more files, and their conversion to typed columns."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
+from foreseal.tables.cells import BadCells, NeedsOwnFile, by_distinct, to_text
+from foreseal.tables.declared import Column, Declared
+from foreseal.tables.headers import Header
+from foreseal.tables.instants import to_instants
+from foreseal.tables.numbers import Dots, refuse_sentinels, to_flags, to_numbers
+from foreseal.times import parse_duration
+
+FILE, ROW = "file", "row"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Unconverted cells under our column names, beside each row's `file` and `row`."""
+
+    cells: pl.DataFrame
+    header: Header
+    declared: Declared
+    dots: Dots
+
+    @classmethod
+    def of(cls, cells: pl.DataFrame, header: Header, declared: Declared, dots: Dots) -> "Batch":
+        """Without the rows in which every required column is empty."""
+        empty = None
+        for column in (cells[each.name] for each in header.layout if not each.optional):
+            is_text = column.dtype in (pl.String, pl.Categorical)
+            blank = (column == "").fill_null(True) if is_text else column.is_null()
+            empty = blank if empty is None else empty & blank
+            if not empty.any():
+                return cls(cells, header, declared, dots)
+        return cls(cells if empty is None else cells.filter(~empty), header, declared, dots)
+
+    def filter(self, keep: pl.Series) -> "Batch":
+        return (
+            self if keep.all(ignore_nulls=False) else replace(self, cells=self.cells.filter(keep))
+        )
+
+    def typed(self, names: Collection[str] | None = None) -> pl.DataFrame:
+        """`file`, `row` and these columns, or all. Text comes as categories."""
+        try:
+            return self._typed(names)
+        except NeedsOwnFile:
+            files = self.cells.partition_by(FILE, maintain_order=True)
+            return pl.concat(replace(self, cells=cells)._typed(names) for cells in files)
+
+    def _typed(self, names: Collection[str] | None) -> pl.DataFrame:
+        columns, faults = [self.cells[FILE], self.cells[ROW]], []
+        for column in self.header.layout:
+            if column.name in self.cells.columns and (names is None or column.name in names):
+                try:
+                    columns.append(self._checked(column).alias(column.name))
+                except BadCells as fault:
+                    faults.append((column, fault))
+        if faults:
+            raise self._explain(faults)
+        return pl.DataFrame(columns)
+
+    def _checked(self, column: Column) -> pl.Series:
+        cells = self.cells[column.name]
+        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+            raise InvalidInput(
+                f"{self.cells[FILE].first()!s}: the column {self._heading(column)} holds"
+                f" {cells.dtype.base_type()} cells, where one {column.kind} a row is needed."
+            )
+        values = self._converted(column, cells)
+        if not column.blank and values.null_count():
+            raise BadCells(cells.filter(values.is_null()), "is empty")
+        if column.kind == "number" and self.declared.private and self.declared.missing is None:
+            refuse_sentinels(cells, values, self.declared)
+        if column.kind == "time" and column.name == "time" and self.declared.bar_length:
+            return values + parse_duration(self.declared.bar_length)
+        return values
+
+    def _converted(self, column: Column, cells: pl.Series) -> pl.Series:
+        declared, files = self.declared, self.cells[FILE]
+        one_file = files.is_empty() or files[0] == files[-1]
+        if column.kind == "time" and declared.repeated_hour == "file_order":
+            keys = [c.name for c in self.header.layout if c.kind in ("text", "time")]
+            groups = self.cells.select(name for name in (FILE, *keys) if name in self.cells)
+            return to_instants(cells, declared, one_file=one_file, groups=groups)
+
+        def convert(cells: pl.Series) -> pl.Series:
+            if column.kind == "time":
+                return to_instants(cells, declared, one_file=one_file)
+            if column.kind == "number":
+                return to_numbers(cells, declared, self.dots, one_file=one_file)
+            if column.kind == "flag":
+                return to_flags(cells, declared)
+            return to_text(cells, declared).cast(pl.Categorical)
+
+        if column.kind in ("text", "flag") and cells.dtype in (pl.String, pl.Enum, pl.Null):
+            cells = cells.cast(pl.String).cast(pl.Categorical)
+        if cells.dtype == pl.Categorical or column.kind in ("text", "flag"):
+            return by_distinct(cells, convert)
+        return convert(cells)
+
+    def _explain(self, faults: Sequence[tuple[Column, BadCells]]) -> InvalidInput:
+        problems, files = [], []
+        for column, fault in faults:
+            text = self.cells[column.name].cast(pl.String)
+            is_bad = text.is_in(fault.cells.cast(pl.String).implode(), nulls_equal=True)
+            bad = self.cells.select(FILE, ROW, text).filter(is_bad)
+            # A declaration settles every row at once; other faults are mended one by one.
+            shown = 2 if fault.advice else max(2, PROBLEMS_SHOWN // len(faults) - 1)
+            for file, row, cell in bad.head(shown).iter_rows():
+                files.append(file)
+                what = f"{self._heading(column)}{self._shown(column, cell)}"
+                problems.append(f"{file}, row {row}: {what} {fault.cause}")
+            if len(bad) > shown:
+                problems.append(f"and {len(bad) - shown:,} more like it in {self._heading(column)}")
+        advice = dict.fromkeys(fault.advice for _, fault in faults if fault.advice)
+        hint = "; ".join(advice) or "correct or remove those rows"
+        return InvalidInput(f"{files[0]} cannot be read as it is.", problems, hint=hint)
+
+    def _heading(self, column: Column) -> str:
+        return repr(self.header.names[self.header.positions[column.name]].strip())
+
+    def _shown(self, column: Column, cell: str | None) -> str:
+        if not cell:
+            return ""
+        if not self.declared.private:
+            return f" ({cell[:60]!r})"
+        # The column may be the wrong one, and hold outcomes, so only its shape is shown.
+        shape = re.sub(r"\d", "#", cell[:60])
+        return f" (like {shape!r})" if column.kind == "time" and shape != cell[:60] else ""
+
+
+def located(cells: pl.DataFrame, name: str, rows: pl.Series | int) -> pl.DataFrame:
+    """Add `file` and `row`, given each row's number or the first one's."""
+    if isinstance(rows, int):
+        rows = pl.int_range(rows, rows + len(cells), dtype=pl.UInt32, eager=True)
+    file = pl.Series(FILE, [name], pl.Categorical).new_from_index(0, len(cells))
+    return cells.hstack([file, rows.cast(pl.UInt32).alias(ROW)])

@@ -1,0 +1,106 @@
+"""The columns that a caller wants, and what the study file declares about reading them."""
+
+import io
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from foreseal.errors import InvalidInput
+
+_FIXED_OFFSET = re.compile(r"([+-])([01][0-9]):([0-5][0-9])")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Literal["text", "number", "time", "flag"]
+    optional: bool = False
+    """The file may lack it, and then so does the frame."""
+    blank: bool = False
+    """Its cells may be empty."""
+    aliases: tuple[str, ...] = ()
+    """Headers that a published format gives it, in order of preference."""
+
+
+Layout = Sequence[Column]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """One table of the study file: its `columns`, and the fields of its `read`."""
+
+    section: str
+    private: bool = False
+    """The files hold outcomes, so no message may show a value."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    time_zone: str | None = None
+    repeated_hour: str | None = None
+    time_format: str | None = None
+    epoch_unit: str | None = None
+    bar_length: str | None = None
+    encoding: str = "utf-8"
+    missing: Sequence[str | float] | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    header: Sequence[str] | None = None
+    repeated_times: str | None = None
+
+    @classmethod
+    def of(cls, table: Mapping[str, Any], section: str, *, private: bool = False) -> "Declared":
+        return cls(section, private, table.get("columns", {}), **table.get("read", {}))
+
+    @property
+    def fixed_offset(self) -> timedelta | None:
+        match = _FIXED_OFFSET.fullmatch(self.time_zone or "")
+        if match is None:
+            return None
+        return int(f"{match[1]}1") * timedelta(hours=int(match[2]), minutes=int(match[3]))
+
+    def advice(self, line: str) -> str:
+        return f"add {line} under [{self.section}.read] in the study file"
+
+    def column_advice(self, headers: Mapping[str, str]) -> str:
+        pairs = ", ".join(
+            f"{toml_key(name)} = {toml_text(header)}"
+            for name, header in {**self.columns, **headers}.items()
+        )
+        return f"set columns = {{ {pairs} }} under [{self.section}] in the study file"
+
+    def check(self, known: Collection[str]) -> None:
+        """Refuse declarations that no file could satisfy."""
+        problems = [
+            f"{self.section}.columns.{name}: unknown column; known: {', '.join(sorted(known))}"
+            for name in self.columns
+            if name not in known
+        ]
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, ValueError):
+            problems.append(
+                f"{self.section}.read.encoding: {self.encoding!r} is not an encoding"
+                " such as cp1252 or utf-16"
+            )
+        if self.time_zone not in (None, "UTC") and self.fixed_offset is None:
+            try:
+                ZoneInfo(self.time_zone or "")
+            except (KeyError, ValueError, OSError):
+                problems.append(
+                    f"{self.section}.read.time_zone: {self.time_zone!r} is not a zone"
+                    " such as UTC, Europe/Paris or +05:30"
+                )
+        if problems:
+            raise InvalidInput("The study file's declarations are not valid.", problems)
+
+
+def toml_text(text: str) -> str:
+    """A TOML string that holds `text`, on one line and with nothing that a terminal obeys."""
+    return '"{}"'.format(
+        "".join(c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08X}" for c in text)
+    )
+
+
+def toml_key(text: str) -> str:
+    return text if re.fullmatch(r"[A-Za-z0-9_-]+", text) else toml_text(text)

@@ -1,0 +1,231 @@
+"""CSV and its relatives: polars for regular blocks, and the `csv` module for all others."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from foreseal.errors import InvalidInput
+from foreseal.tables.batch import FILE, ROW, Batch, located
+from foreseal.tables.declared import Declared
+from foreseal.tables.headers import LINES_SEARCHED, Header, Wanted
+from foreseal.tables.numbers import Dots
+from foreseal.tables.sources import wrong_encoding
+
+SEPARATORS = (",", ";", "\t", "|", " ")
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LONGEST_HEADER = 1 << 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    header: Header
+    separator: str
+    preamble: bytes
+    """Everything before the first row. Files that start alike are read alike."""
+
+    @property
+    def first_row(self) -> int:
+        return len(self.preamble.splitlines()) + 1
+
+
+@dataclass(frozen=True)
+class Block:
+    name: str
+    dialect: Dialect
+    first_row: int
+    body: bytes
+    lines: int
+
+    @classmethod
+    def of(cls, name: str, dialect: Dialect, first_row: int, body: bytes) -> "Block":
+        if not body.endswith(b"\n"):
+            body += b"\n"
+        return cls(name, dialect, first_row, body, _count(body, "\n"))
+
+
+def head_lines(block: bytes) -> list[bytes]:
+    return [line[0] for line in islice(_LINE.finditer(block, 0, _LONGEST_HEADER), LINES_SEARCHED)]
+
+
+def split(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line.strip("\r\n ")], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
+
+
+def find_dialect(block: bytes, wanted: Wanted) -> Dialect:
+    """The first line that names the wanted columns is the header, whatever stands above it."""
+    lines, declared = head_lines(block), wanted.declared
+    if not block.strip():
+        raise InvalidInput(f"{wanted.name} is empty.")
+    if b"\0" in lines[0]:
+        raise wrong_encoding(wanted.name, declared)
+    tried = []
+    for number, line in enumerate(lines):
+        text = line.decode()
+        for separator in SEPARATORS:
+            names, start = split(text, separator), number + 1
+            if declared.header and len(names) == len(declared.header) and text[0] != "#":
+                is_own_header = not any(character.isdigit() for character in text)
+                names, start = list(declared.header), number + is_own_header
+            # A title in plain words may well mention the columns.
+            if separator == " " and not _is_aligned(len(names), lines[start:]):
+                continue
+            if (header := wanted.fit(names)) and not _is_comment_above(text, lines[start:], wanted):
+                return Dialect(header, separator, b"".join(lines[:start]))
+            if len(names) > 1:
+                tried.append(names)
+    raise wanted.not_found(tried or [[lines[0].decode().strip()]])
+
+
+def _is_aligned(width: int, below: Sequence[bytes]) -> bool:
+    rows = [line for line in below if line.strip()][:2]
+    return all(len(split(row.decode(errors="replace"), " ")) == width for row in rows)
+
+
+def _is_comment_above(text: str, below: Sequence[bytes], wanted: Wanted) -> bool:
+    """NumPy writes its header as a comment, but a comment may also only describe the real one."""
+    return text.startswith("#") and any(
+        wanted.fit(split(line.decode(), separator)) for line in below for separator in SEPARATORS
+    )
+
+
+def read_blocks(blocks: Sequence[Block], declared: Declared) -> Iterator[Batch]:
+    """Blocks of one dialect, parsed in one call if they are all regular."""
+    dialect = blocks[0].dialect
+    dots = Dots.DOUBTFUL if dialect.separator == ";" else Dots.LIKELY
+    cells = _parse_regular(blocks, floats=dots is Dots.LIKELY and declared.decimal != ",")
+    if cells is None and len(blocks) > 1:
+        middle = len(blocks) // 2
+        yield from read_blocks(blocks[:middle], declared)
+        yield from read_blocks(blocks[middle:], declared)
+    else:
+        cells = _parse_irregular(blocks[0], declared) if cells is None else cells
+        yield Batch.of(cells, dialect.header, declared, dots)
+
+
+def _count(body: bytes, character: str) -> int:
+    data, step = np.frombuffer(body, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(data[start : start + step] == ord(character)))
+        for start in range(0, len(data), step)
+    )
+
+
+def _parse_regular(blocks: Sequence[Block], *, floats: bool) -> pl.DataFrame | None:
+    """None unless each line is one record with as many fields as the header."""
+    dialect, body = blocks[0].dialect, b"".join(block.body for block in blocks)
+    header, separator = dialect.header, dialect.separator
+    has_comments = b"#" in body and (body.startswith(b"#") or b"\n#" in body)
+    if separator == " " or has_comments or f'{separator} "'.encode() in body[:4096]:
+        return None
+    schema = _schema(dialect, body, floats)
+    try:
+        # Every column is read, since polars lets a long row pass when only some are selected.
+        cells = pl.read_csv(body, has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return _parse_regular(blocks, floats=False) if pl.Float64 in schema.values() else None
+    lines = np.array([block.lines for block in blocks])
+    if len(cells) != lines.sum():
+        return None
+    if cells[:, -1].null_count():
+        # polars pads short rows, so the separators are counted. An empty line has none.
+        empty = cells.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
+        if _count(body, separator) != (len(cells) - empty) * (cells.width - 1):
+            return None
+    starts = np.array([block.first_row for block in blocks]) - (lines.cumsum() - lines)
+    rows = np.arange(len(cells), dtype=np.int32) + np.repeat(starts.astype(np.int32), lines)
+    names = pl.Series(FILE, [block.name for block in blocks], pl.Categorical)
+    files = names.gather(np.repeat(np.arange(len(blocks), dtype=np.uint32), lines))
+    columns = [cells[:, place].alias(name) for name, place in header.positions.items()]
+    return pl.DataFrame([*columns, files, pl.Series(ROW, rows.view(np.uint32))])
+
+
+def _schema(dialect: Dialect, body: bytes, floats: bool) -> dict[str, type[pl.DataType]]:
+    """Categories for cells that repeat, so that each distinct one is converted once."""
+    header = dialect.header
+    sample = [line.split(dialect.separator.encode()) for line in head_lines(body)]
+    types: list[type[pl.DataType]] = [pl.String] * len(header.names)
+    for column in header.layout:
+        if (place := header.positions.get(column.name)) is None:
+            continue
+        seen = {row[place].strip() for row in sample if place < len(row)}
+        if column.kind == "number":
+            is_shared = list(header.positions.values()).count(place) > 1
+            types[place] = pl.Float64 if floats and not is_shared else pl.String
+        elif column.kind != "time" or len(seen) * 4 < len(sample):
+            types[place] = pl.Categorical
+    return {str(place): dtype for place, dtype in enumerate(types)}
+
+
+def _parse_irregular(block: Block, declared: Declared) -> pl.DataFrame:
+    header = block.dialect.header
+    try:
+        numbers, records = _records(block)
+    except UnicodeError:
+        raise wrong_encoding(block.name, declared) from None
+    _require_even(block.name, header, numbers, records)
+    cells = {
+        name: pl.Series([record[place] for record in records], dtype=pl.String)
+        for name, place in header.positions.items()
+    }
+    return located(pl.DataFrame(cells), block.name, pl.Series(numbers, dtype=pl.UInt32))
+
+
+def _records(block: Block) -> tuple[list[int], list[list[str]]]:
+    """Each record and the line that it starts on, without empty rows and comments."""
+    text, separator = block.body.decode(), block.dialect.separator
+    if separator == " ":
+        text = re.sub(r"(?m) +(?=\r?$)", "", text)
+    text = re.sub(rf'"[ ]+(?=[{separator}\r\n])', '"', text) if separator != " " else text
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    width, numbers, records = len(block.dialect.header.names), [], []
+    number = block.first_row
+    try:
+        for record in reader:
+            if "".join(record).strip(" \t\x1a"):
+                first = record[0]
+                if not first.startswith("# " if len(record) == width else "#"):
+                    numbers.append(number)
+                    records.append(record)
+            number = block.first_row + reader.line_num
+    except csv.Error:
+        raise InvalidInput(
+            f"{block.name}, row {number}: a quoted cell does not end where it should.",
+            hint='close the quote, and write a quote inside a cell as ""',
+        ) from None
+    return numbers, records
+
+
+def _require_even(name: str, header: Header, numbers: list[int], records: list[list[str]]) -> None:
+    """A row of another width has lost or gained a field, and nothing says which."""
+    width = len(header.names)
+    named = max(place for place, heading in enumerate(header.names) if heading.strip()) + 1
+    usual = Counter(map(len, records)).most_common(1)[0][0] if records else width
+
+    def is_even(record: list[str]) -> bool:
+        # Some programs end every row, or only the header, with a separator.
+        is_usual = len(record) == usual >= named and not "".join(record[named:]).strip()
+        return len(record) == width or is_usual
+
+    problems = [
+        f"{name}, row {number}: {len(record)} fields, where the header has {width}"
+        for number, record in zip(numbers, records, strict=True)
+        if not is_even(record)
+    ]
+    if problems:
+        raise InvalidInput(
+            f"{name} has rows that do not match its header.",
+            problems,
+            hint="give each row a field for every column, quote cells that hold the separator,"
+            " and remove notes between the rows",
+        )

@@ -1,0 +1,137 @@
+"""Finding the header among a file's first lines, and the wanted columns in it."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from foreseal.errors import InvalidInput
+from foreseal.tables.declared import Column, Declared, Layout
+
+LINES_SEARCHED = 200
+_IGNORED = re.compile(r"^#|[\s_\-\ufeff\u200b]")
+_DATA_LIKE = re.compile(r"\s*[-+(]?[.,]?\d")
+_BAR = ("open", "high", "low", "close")
+_USUAL_HEADERS = {
+    "time": ("timestamp", "date", "datetime", "ds", "timetag"),
+    "value": ("close", "price", "y", "observation"),
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    """A layout that fits, and where each of its columns is."""
+
+    layout: Layout
+    positions: Mapping[str, int]
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What one file is searched for: the first of `layouts` whose columns it has."""
+
+    name: str
+    declared: Declared
+    layouts: Sequence[Layout]
+
+    def fit(self, names: Sequence[str]) -> Header | None:
+        folded = [fold(name) for name in names]
+        for layout in self.layouts:
+            if not self._absent(layout, folded):
+                found = {column.name: self._places(column, folded) for column in layout}
+                positions = {
+                    name: self._only(name, places, names)
+                    for name, places in found.items()
+                    if places
+                }
+                self._require_bar_length(positions, folded)
+                return Header(layout, positions, tuple(names))
+        return None
+
+    def require(self, names: Sequence[str]) -> Header:
+        header = self.fit(names)
+        if header is None:
+            raise self.not_found([names])
+        return header
+
+    def not_found(self, lines: Iterable[Sequence[str]]) -> InvalidInput:
+        """Explain by the line and the layout that come closest."""
+        headers = [line for line in lines if any(line) and not any(map(_DATA_LIKE.match, line))]
+        absent, layout, names = min(
+            (
+                (self._absent(layout, [fold(name) for name in names]), layout, names)
+                for layout in self.layouts
+                for names in headers or [[]]
+            ),
+            key=lambda fit: (len(fit[0]) - sum(map(self._needed, fit[1])), -len(fit[2])),
+        )
+        problems = [f"no column {self._spellings(column)[0]!r}" for column in absent]
+        if not names:
+            order = ", ".join(f'"{column.name}"' for column in layout if not column.optional)
+            advice = self.declared.advice(f"header = [{order}], in the file's order,")
+            return InvalidInput(
+                f"{self.name} has no header line.", problems, hint=f"add one, or {advice}"
+            )
+        problems.append(f"its columns are {', '.join(repr(name[:40]) for name in names[:30])}")
+        guesses = {column.name: _likeliest(column, names) for column in absent}
+        return InvalidInput(
+            f"{self.name} lacks a column that the study needs.",
+            problems,
+            hint=f"add it or, if it has another header, {self.declared.column_advice(guesses)}",
+        )
+
+    def _spellings(self, column: Column) -> tuple[str, ...]:
+        declared = self.declared.columns.get(column.name)
+        return (declared,) if declared else (column.name, *column.aliases)
+
+    def _needed(self, column: Column) -> bool:
+        return not column.optional or column.name in self.declared.columns
+
+    def _places(self, column: Column, folded: Sequence[str]) -> list[int]:
+        for spelling in map(fold, self._spellings(column)):
+            if spelling in folded:
+                return [place for place, name in enumerate(folded) if name == spelling]
+        return []
+
+    def _absent(self, layout: Layout, folded: Sequence[str]) -> list[Column]:
+        return [c for c in layout if self._needed(c) and not self._places(c, folded)]
+
+    def _only(self, name: str, places: list[int], names: Sequence[str]) -> int:
+        exact = [place for place in places if names[place] == self.declared.columns.get(name)]
+        if len(exact or places) > 1:
+            raise InvalidInput(
+                f"{self.name} has more than one column for {name!r}.",
+                [f"column {place + 1} is headed {names[place]!r}" for place in places],
+                hint="rename or remove all but one",
+            )
+        return (exact or places)[0]
+
+    def _require_bar_length(self, positions: Mapping[str, int], folded: Sequence[str]) -> None:
+        """A candle's close is not known at its start, which is how most sources stamp it."""
+        if self.declared.bar_length or not {"time", "value"} <= positions.keys():
+            return
+        is_bar = all(any(part in name for name in folded) for part in _BAR)
+        is_opening_price = "open" in folded[positions["value"]]
+        if is_bar and not is_opening_price:
+            raise InvalidInput(
+                f"{self.name} holds bars (open, high, low, close), and its times could mark"
+                " either the start or the end of each.",
+                hint=self.declared.advice('bar_length = "1h"')
+                + ' if they mark the start of hourly bars, or bar_length = "0s" for the end',
+            )
+
+
+@lru_cache(maxsize=4096)
+def fold(header: str) -> str:
+    """`Origin At`, `origin-at` and `originAt` all name `origin_at`."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", header).casefold())
+
+
+def _likeliest(column: Column, names: Sequence[str]) -> str:
+    by_fold = {fold(name): name.strip() for name in names}
+    usual = [name for name in _USUAL_HEADERS.get(column.name, ()) if name in by_fold]
+    nearest = usual or difflib.get_close_matches(fold(column.name), by_fold, n=1)
+    return by_fold[nearest[0]] if nearest else "its header"

@@ -1,0 +1,165 @@
+"""The one reader: files and frames in, batches or one typed table out."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from foreseal import progress
+from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
+from foreseal.tables import sources as files
+from foreseal.tables.batch import FILE, Batch, located
+from foreseal.tables.declared import Declared, Layout
+from foreseal.tables.delimited import Block, Dialect, find_dialect, read_blocks
+from foreseal.tables.headers import Wanted
+from foreseal.tables.numbers import Dots
+from foreseal.tables.sources import table_files
+from foreseal.tables.structured import (
+    BATCH_ROWS,
+    as_series,
+    frame_columns,
+    json_frames,
+    parquet_frames,
+)
+from foreseal.tables.workbook import read_workbook
+
+__all__ = ["Refusals", "read_batches", "read_table", "table_files"]
+
+
+def read_table(source: Any, name: str, declared: Declared, *layouts: Layout) -> pl.DataFrame:
+    """A path or a frame as the first layout that fits it, in file order, with each `row`."""
+    frames = [batch.typed() for batch in read_batches({name: source}, declared, *layouts)]
+    table = pl.concat(frames, how="diagonal").drop(FILE)
+    return table.with_columns(pl.col(pl.Categorical).cast(pl.String))
+
+
+def read_batches(
+    sources: Mapping[str, Any], declared: Declared, *layouts: Layout
+) -> Iterator[Batch]:
+    """Large files in parts and small ones together, in order and at least one batch a source."""
+    pending: list[Any] = []
+    load = 0.0
+    for piece in _pieces(sources, declared, layouts):
+        if pending and (load + _load(piece) > 1 or not _is_alike(pending[0], piece)):
+            yield from _joined(pending, declared)
+            pending, load = [], 0
+        pending.append(piece)
+        load += _load(piece)
+    if pending:
+        yield from _joined(pending, declared)
+
+
+class Refusals:
+    """Gathers the problems of several batches, so that one message lists them."""
+
+    def __init__(self) -> None:
+        self._errors: list[InvalidInput] = []
+
+    def __enter__(self) -> None:
+        if sum(len(error.problems) or 1 for error in self._errors) >= PROBLEMS_SHOWN:
+            self.raise_any()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, InvalidInput):
+            self._errors.append(error)
+        return isinstance(error, InvalidInput)
+
+    def raise_any(self) -> None:
+        if self._errors:
+            first, *others = self._errors
+            more = [line for error in others for line in error.problems or [error.message]]
+            hints = dict.fromkeys(error.hint for error in self._errors if error.hint)
+            raise InvalidInput(first.message, [*first.problems, *more], hint="; ".join(hints))
+
+
+def _load(piece: Block | Batch) -> float:
+    """The share of a batch that it fills."""
+    if isinstance(piece, Block):
+        return len(piece.body) / files.BLOCK_BYTES
+    return len(piece.cells) / BATCH_ROWS
+
+
+def _is_alike(one: Block | Batch, other: Block | Batch) -> bool:
+    if isinstance(one, Block):
+        return isinstance(other, Block) and one.dialect is other.dialect
+    return (
+        isinstance(other, Batch)
+        and one.header == other.header
+        and one.cells.schema == other.cells.schema
+    )
+
+
+def _joined(pieces: list[Any], declared: Declared) -> Iterable[Batch]:
+    if isinstance(pieces[0], Block):
+        return read_blocks(pieces, declared)
+    return [replace(pieces[0], cells=pl.concat((piece.cells for piece in pieces), rechunk=True))]
+
+
+def _pieces(
+    sources: Mapping[str, Any], declared: Declared, layouts: tuple[Layout, ...]
+) -> Iterator[Block | Batch]:
+    dialect = None
+    with progress.task("Reading tables", len(sources)) as advance:
+        for name, source in sources.items():
+            wanted = Wanted(name, declared, layouts)
+            if isinstance(source, str | os.PathLike):
+                with files.opened(Path(source), name) as stream:
+                    try:
+                        for piece in _file_pieces(stream, wanted, dialect):
+                            dialect = piece.dialect if isinstance(piece, Block) else dialect
+                            yield piece
+                    except UnicodeError:
+                        raise files.wrong_encoding(name, declared) from None
+            else:
+                whole = _frame_batch(source, 1, wanted)
+                for start in range(0, len(whole.cells) or 1, BATCH_ROWS):
+                    yield replace(whole, cells=whole.cells.slice(start, BATCH_ROWS))
+            advance(1)
+
+
+def _file_pieces(
+    stream: IO[bytes], wanted: Wanted, last: Dialect | None
+) -> Iterator[Block | Batch]:
+    name, form = wanted.name, files.format_of(stream, wanted.name)
+    if form == "text":
+        yield from _text_blocks(stream, wanted, last)
+    elif form == "workbook":
+        yield read_workbook(stream, wanted)
+    elif form == "parquet":
+        for number, frame in enumerate(parquet_frames(stream, name)):
+            yield _frame_batch(frame, number * BATCH_ROWS + 1, wanted)
+    else:
+        frames = (
+            part for part in json_frames(stream, name, wanted.declared.encoding) if part[0].width
+        )
+        first = next(frames, None)
+        if first is None:
+            raise InvalidInput(f"{name} is empty.")
+        for frame, rows in chain([first], frames):
+            # A key may be left out where its value is missing.
+            absent = [key for key in first[0].columns if key not in frame.columns]
+            yield _frame_batch(frame.with_columns(**dict.fromkeys(absent)), rows, wanted)
+
+
+def _text_blocks(stream: IO[bytes], wanted: Wanted, dialect: Dialect | None) -> Iterator[Block]:
+    texts = files.blocks(stream, wanted.declared.encoding)
+    first = next(texts, b"")
+    if not (dialect and dialect.preamble.endswith(b"\n") and first.startswith(dialect.preamble)):
+        dialect = find_dialect(first, wanted)
+    row = dialect.first_row
+    for body in chain([first[len(dialect.preamble) :]], texts):
+        block = Block.of(wanted.name, dialect, row, body)
+        row += block.lines
+        yield block
+
+
+def _frame_batch(frame: Any, rows: pl.Series | int, wanted: Wanted) -> Batch:
+    headers, columns = frame_columns(frame, wanted.name)
+    header = wanted.require(headers)
+    cells = {name: as_series(columns[place]) for name, place in header.positions.items()}
+    frame = located(pl.DataFrame(cells), wanted.name, rows)
+    return Batch.of(frame, header, wanted.declared, Dots.DECIMAL)

@@ -1,0 +1,66 @@
+"""Rows that share a key: named in a refusal, or settled by the declared policy."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import polars as pl
+
+from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
+from foreseal.tables.batch import FILE, ROW
+from foreseal.tables.declared import Declared
+from foreseal.times import format_instant
+
+
+def drop_repeats(
+    frame: pl.DataFrame,
+    keys: Sequence[str],
+    name: str,
+    declared: Declared,
+    identical_ok: bool = True,
+) -> pl.DataFrame:
+    """One row for each key, in the same order. `frame` has `row`, and may have `file`."""
+    if not has_repeats(frame, keys):
+        return frame
+    if declared.repeated_times is not None:
+        key = pl.struct(keys)
+        is_first = declared.repeated_times == "first"
+        return frame.filter(key.is_first_distinct() if is_first else key.is_last_distinct())
+    if identical_ok:
+        frame = frame.filter(pl.struct(pl.exclude(FILE, ROW)).is_first_distinct())
+    if has_repeats(frame, keys):
+        raise InvalidInput(
+            f"{name} has {'conflicting' if identical_ok else 'duplicate'} rows for one key.",
+            describe_repeats(frame, keys),
+            hint="remove them, or " + declared.advice('repeated_times = "first" (or "last")'),
+        )
+    return frame
+
+
+def has_repeats(frame: pl.DataFrame, keys: Sequence[str]) -> bool:
+    return len(frame) > 1 and frame.n_unique(keys) < len(frame)
+
+
+def describe_repeats(frame: pl.DataFrame, keys: Sequence[str]) -> list[str]:
+    """A line for each of the first repeated keys, naming its rows and never their values."""
+    place = pl.format("row {}", ROW)
+    if FILE in frame.columns:
+        place = pl.format("{}, {}", pl.col(FILE).cast(pl.String), place)
+    repeated = frame.filter(pl.struct(keys).is_duplicated())
+    groups = repeated.group_by(keys, maintain_order=True).agg(place.head(3).alias("places"))
+    lines = [
+        f"{describe_key(keys, key)}: {' and '.join(places)}"
+        for *key, places in groups.head(PROBLEMS_SHOWN - 1).iter_rows()
+    ]
+    return counted(lines, len(groups))
+
+
+def counted(lines: list[str], total: int) -> list[str]:
+    return [*lines, f"and {total - len(lines):,} more"] if total > len(lines) else lines
+
+
+def describe_key(names: Sequence[str], values: Sequence[object]) -> str:
+    return ", ".join(
+        f"{name} {format_instant(value) if isinstance(value, datetime) else repr(value)}"
+        for name, value in zip(names, values, strict=True)
+        if value not in ("", None)
+    )

@@ -1,0 +1,131 @@
+"""Opening a file, telling its format, and cutting text into blocks of whole records."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Literal, TypeVar, cast
+
+from foreseal.errors import Failed, InvalidInput
+from foreseal.tables.declared import Declared
+
+Format = Literal["text", "json", "parquet", "workbook"]
+Source = TypeVar("Source")
+
+BLOCK_BYTES = 16 << 20
+_LINES_IN_A_CELL = 1000
+_TABLES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".psv", ".jsonl", ".ndjson", ".parquet", ".pq"}
+_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+_BESIDE_TABLES = {".md", ".rst", ".yml", ".yaml", ".toml", ".json", ".html", ".pdf", ".png", ".ini"}
+_BESIDE_TABLES |= {".jpg", ".svg", ".py", ".r", ".rmd", ".ipynb", ".sh", ".log", ".db", ".docx"}
+_NOTES = ("readme", "license", "licence", "notice", "changelog", "citation", "metadata", "~$")
+
+
+def suffix_of(name: str) -> str:
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
+
+
+def is_named_as_table(name: str) -> bool:
+    return suffix_of(name) in _TABLES | _WORKBOOKS | {"", ".json"}
+
+
+def table_files(sources: Mapping[str, Source]) -> dict[str, Source]:
+    """Leave out what people keep in a folder beside its tables.
+
+    Anything unknown stays, so that data in a format we cannot read is refused and not skipped.
+    """
+
+    def is_beside(name: str, source: Source) -> bool:
+        file, suffix = PurePosixPath(name.lower()).name, suffix_of(name)
+        if not isinstance(source, Path):
+            return False
+        if suffix == ".json":
+            return not _holds_records(source, name)
+        is_note = file.startswith(_NOTES) and suffix in ("", ".txt", ".cff")
+        return is_note or file.startswith("~$") or suffix in _BESIDE_TABLES
+
+    tables = {name: source for name, source in sources.items() if not is_beside(name, source)}
+    if sources and not tables:
+        raise InvalidInput(
+            "None of the files is a table.",
+            sources,
+            hint="give CSV, TSV, Parquet, JSON Lines or xlsx files",
+        )
+    return tables
+
+
+def _holds_records(path: Path, name: str) -> bool:
+    """A `.json` file is a table if it is an array or has an object on each line."""
+    with opened(path, name) as stream:
+        head = stream.read(1 << 16).removeprefix(codecs.BOM_UTF8).strip()
+    return head.startswith(b"[") or b"\n{" in head
+
+
+@contextmanager
+def opened(path: Path, name: str) -> Iterator[IO[bytes]]:
+    """The file's bytes, unzipped if it is gzipped."""
+    try:
+        with path.open("rb") as file:
+            is_zipped = file.peek(2)[:2] == b"\x1f\x8b"
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_zipped else file
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InvalidInput(f"{name} is a damaged gzip file.", hint="copy it again") from None
+    except OSError as error:
+        raise Failed(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def format_of(stream: IO[bytes], name: str) -> Format:
+    """By content where it is unmistakable, since files are often misnamed."""
+    start = stream.read(64)
+    stream.seek(0)
+    suffix = suffix_of(name)
+    if start.startswith(b"PAR1") or suffix in (".parquet", ".pq"):
+        return "parquet"
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return "workbook"
+    is_object = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b'{"')
+    return "json" if is_object or suffix in (".jsonl", ".ndjson", ".json") else "text"
+
+
+def blocks(stream: IO[bytes], encoding: str, *, quoted: bool = True) -> Iterator[bytes]:
+    """UTF-8 without a byte-order mark, cut only at line ends outside quotes."""
+    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    if not is_utf8:
+        stream = io.BufferedReader(_Transcoded(stream, encoding))
+    if stream.peek(3)[:3] == codecs.BOM_UTF8:  # type: ignore[attr-defined]
+        stream.read(3)
+    while block := stream.read(BLOCK_BYTES):
+        if len(block) == BLOCK_BYTES:
+            parts = [block, stream.readline(BLOCK_BYTES)]
+            quotes = sum(part.count(b'"') for part in parts if b'"' in part) if quoted else 0
+            while quotes % 2 and parts[-1] and len(parts) < _LINES_IN_A_CELL:
+                parts.append(stream.readline(BLOCK_BYTES))
+                quotes += parts[-1].count(b'"')
+            block = b"".join(parts)
+        yield block
+
+
+class _Transcoded(io.RawIOBase):
+    def __init__(self, stream: IO[bytes], encoding: str) -> None:
+        self._text = io.TextIOWrapper(stream, encoding)
+        self._pending = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        pending = self._pending or self._text.read(len(buffer)).encode()
+        taken, self._pending = pending[: len(buffer)], pending[len(buffer) :]
+        buffer[: len(taken)] = taken
+        return len(taken)
+
+
+def wrong_encoding(name: str, declared: Declared) -> InvalidInput:
+    return InvalidInput(
+        f"{name} is not text in the encoding {declared.encoding}.",
+        hint="save it as UTF-8, or "
+        + declared.advice('encoding = "cp1252" (Windows) or encoding = "utf-16" ("Unicode text")'),
+    )

@@ -1,0 +1,114 @@
+"""Tables whose cells have types: Parquet, JSON Lines, and pandas and polars frames."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from foreseal.errors import InvalidInput
+from foreseal.tables.sources import blocks
+
+BATCH_ROWS = 500_000
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+def parquet_frames(stream: IO[bytes], name: str) -> Iterator[pl.DataFrame]:
+    source = stream if isinstance(stream, io.BufferedReader) else io.BytesIO(stream.read())
+    try:
+        scan, start = pl.scan_parquet(source), 0
+        while len(frame := scan.slice(start, BATCH_ROWS).collect()) == BATCH_ROWS:
+            yield frame
+            start += BATCH_ROWS
+        yield frame
+    except (*_POLARS_ERRORS, OSError):
+        raise InvalidInput(f"{name} is not a whole Parquet file.", hint="save it again") from None
+
+
+def json_frames(
+    stream: IO[bytes], name: str, encoding: str
+) -> Iterator[tuple[pl.DataFrame, pl.Series | int]]:
+    """Frames with their rows' line numbers, or the first one's."""
+    first, texts = 1, blocks(stream, encoding, quoted=False)
+    for block in texts:
+        if first == 1 and block.lstrip().startswith(b"["):
+            yield _from_records(_load(b"".join([block, *texts]), name, 1), name), 1
+            return
+        yield _from_lines(block, name, first)
+        first += block.count(b"\n")
+
+
+def _from_lines(block: bytes, name: str, first: int) -> tuple[pl.DataFrame, pl.Series | int]:
+    try:
+        frame = pl.read_ndjson(block, infer_schema_length=None)
+        if len(frame) == block.rstrip().count(b"\n") + 1:
+            return frame, first
+    except _POLARS_ERRORS:
+        pass  # Python writes NaN, which is not JSON; and its parser can name the line at fault.
+    lines = {n: line for n, line in enumerate(block.splitlines(), first) if line.strip()}
+    records = [_load(line, name, number) for number, line in lines.items()]
+    return _from_records(records, name), pl.Series(list(lines), dtype=pl.UInt32)
+
+
+def _load(text: bytes, name: str, first: int) -> Any:
+    try:
+        return json.loads(text.decode(), parse_int=str, parse_float=str, parse_constant=str)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(
+            f"{name}, row {first + error.lineno - 1}: not JSON ({error.msg}).",
+            hint="write one whole object on each line",
+        ) from None
+    except RecursionError:
+        raise InvalidInput(f"{name}, row {first}: nested too deeply for a table.") from None
+
+
+def _from_records(records: list[Any], name: str) -> pl.DataFrame:
+    if not all(isinstance(record, dict) for record in records):
+        raise InvalidInput(f"{name} is not a table.", hint="write one JSON object for each row")
+    keys = dict.fromkeys(key for record in records for key in record)
+    return pl.DataFrame(
+        [_as_text(record.get(key) for record in records).alias(key) for key in keys]
+    )
+
+
+def _as_text(cells: Iterable[object]) -> pl.Series:
+    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+
+
+def frame_columns(frame: Any, name: str) -> tuple[list[str], list[Any]]:
+    """Headers and columns, each to be converted by `as_series` if it is wanted."""
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    if isinstance(frame, pl.DataFrame):
+        return frame.columns, frame.get_columns()
+    if not (hasattr(frame, "iloc") and hasattr(frame, "columns")):
+        raise InvalidInput(
+            f"{name} is a {type(frame).__name__}, not a path or a pandas or polars DataFrame."
+        )
+    headers = [str(header) for header in frame.columns]
+    columns = [frame.iloc[:, place] for place in range(len(headers))]
+    for level, header in enumerate(frame.index.names):
+        if header is not None and header not in headers:
+            headers.append(str(header))
+            columns.append(frame.index.get_level_values(level).to_series())
+    return headers, columns
+
+
+def as_series(column: Any) -> pl.Series:
+    """Through NumPy, since polars' own conversion from pandas needs pyarrow."""
+    if isinstance(column, pl.Series):
+        return column
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return pl.Series(column.to_numpy())
+    if dtype.kind == "f":
+        return pl.Series(column.to_numpy(np.float64, na_value=np.nan))
+    if dtype.kind == "M" and not hasattr(dtype, "pyarrow_dtype"):
+        unit = "ns" if column.dt.unit == "ns" else "us"
+        times = pl.Series(column.to_numpy(f"datetime64[{unit}]"))
+        return times if column.dt.tz is None else times.dt.replace_time_zone("UTC")
+    codes, distinct = column.factorize()
+    # A missing cell has the code -1, which picks the final None.
+    return _as_text([*distinct, None]).gather(codes)

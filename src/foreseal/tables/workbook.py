@@ -1,0 +1,65 @@
+"""Spreadsheets, as a grid of text that keeps every digit."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import polars as pl
+
+from foreseal.errors import InvalidInput, missing_extra
+from foreseal.tables.batch import Batch, located
+from foreseal.tables.declared import toml_text
+from foreseal.tables.headers import LINES_SEARCHED, Wanted
+from foreseal.tables.numbers import Dots
+
+
+def sheets(
+    stream: IO[bytes], name: str, only: str | None = None
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each sheet's cells, from its first row."""
+    try:
+        import fastexcel
+    except ImportError:
+        raise missing_extra("xlsx", f"Reading {name}") from None
+    try:
+        book = fastexcel.read_excel(stream.read())
+        if only is not None and only not in book.sheet_names:
+            problems = [f"it has {sheet!r}" for sheet in book.sheet_names]
+            raise InvalidInput(f"{name} has no sheet {only!r}.", problems)
+        for sheet in book.sheet_names if only is None else [only]:
+            text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
+            numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float")
+            if text.width:
+                yield sheet, pl.DataFrame(map(_exact, pl.DataFrame(text), pl.DataFrame(numbers)))
+    except fastexcel.FastExcelError:
+        raise InvalidInput(
+            f"{name} is not a workbook that can be read.",
+            hint="save it again as xlsx without a password; unpack a zip archive first",
+        ) from None
+
+
+def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds numbers to nine places and writes a date as its midnight."""
+    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    dated = text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", "${1}")
+    return numbers.cast(pl.String).zip_with(is_rounded, dated)
+
+
+def read_workbook(stream: IO[bytes], wanted: Wanted) -> Batch:
+    found, tried = {}, []
+    for sheet, grid in sheets(stream, wanted.name, wanted.declared.sheet):
+        for number, row in enumerate(grid.head(LINES_SEARCHED).fill_null("").iter_rows(), 1):
+            tried.append(row)
+            if header := wanted.fit(row):
+                cells = {name: grid[number:, place] for name, place in header.positions.items()}
+                frame = located(pl.DataFrame(cells), wanted.name, number + 1)
+                found[sheet] = Batch.of(frame, header, wanted.declared, Dots.DECIMAL)
+                break
+    if not found:
+        raise wanted.not_found(tried)
+    if len(found) > 1:
+        raise InvalidInput(
+            f"{wanted.name} has the columns on more than one sheet.",
+            map(repr, found),
+            hint=wanted.declared.advice(f"sheet = {toml_text(next(iter(found)))}"),
+        )
+    return found.popitem()[1]
