@@ -1,0 +1,34 @@
+"""The little DER that rfc3161-client lacks: a request for a digest, and sorted certificates."""
+
+INTEGER, OCTETS, SEQUENCE, FIRST_TAGGED = 0x02, 0x04, 0x30, 0xA0
+
+
+def element(tag: int, *parts: bytes) -> bytes:
+    content = b"".join(parts)
+    if len(content) < 0x80:
+        return bytes([tag, len(content)]) + content
+    length = len(content).to_bytes((len(content).bit_length() + 7) // 8)
+    return bytes([tag, 0x80 | len(length)]) + length + content
+
+
+def children(encoded: bytes) -> list[bytes]:
+    """The elements inside one constructed element. Raises ValueError if it is malformed."""
+    position, end = _extent(encoded, 0)
+    if end != len(encoded):
+        raise ValueError("bytes follow the element")
+    found = []
+    while position < end:
+        start, position = position, _extent(encoded, position)[1]
+        found.append(encoded[start:position])
+    return found
+
+
+def _extent(encoded: bytes, at: int) -> tuple[int, int]:
+    """Where the content of the element at `at` starts and ends."""
+    start, length = at + 2, int.from_bytes(encoded[at + 1 : at + 2])
+    if length >= 0x80:
+        start += length - 0x80
+        length = int.from_bytes(encoded[at + 2 : start])
+    if start + length > len(encoded):
+        raise ValueError("the element is cut short")
+    return start, start + length

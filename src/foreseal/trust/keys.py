@@ -1,0 +1,57 @@
+"""Private key files, which signing and sealing both read."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from foreseal import limits
+from foreseal.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.serialization import SSHPrivateKeyTypes
+
+Passphrase = Callable[[], str] | None
+
+SSH_HEADER = b"-----BEGIN OPENSSH PRIVATE KEY-----"
+
+
+def read_trust_file(path: Path, what: str) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"The {what} {path} cannot be read: {error.strerror}.") from None
+    if len(content) > limits.DOCUMENT_BYTES:
+        raise InvalidInput(f"{path} is too large to be a {what}.")
+    return content
+
+
+def create_private(path: Path) -> BinaryIO:
+    """A new file that only its owner can read."""
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def ask_passphrase(path: Path, passphrase: Passphrase) -> str:
+    if passphrase is None:
+        raise InvalidInput(
+            f"The key {path} has a passphrase, and there is no way to ask for it.",
+            hint="run this in a terminal; a signing key can also be added to ssh-agent",
+        )
+    return passphrase()
+
+
+def load_ssh_key(content: bytes, path: Path, passphrase: Passphrase) -> "SSHPrivateKeyTypes":
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_ssh_private_key
+
+    try:
+        return load_ssh_private_key(content, None)
+    except (ValueError, UnsupportedAlgorithm, TypeError) as error:
+        if "password" not in str(error):
+            raise InvalidInput(f"{path} is not a usable OpenSSH private key.") from None
+    secret = ask_passphrase(path, passphrase).encode()
+    try:
+        return load_ssh_private_key(content, secret)
+    except (ValueError, UnsupportedAlgorithm, TypeError):
+        raise InvalidInput(f"The passphrase does not unlock {path}.") from None

@@ -1,0 +1,184 @@
+"""Holdouts encrypted with age, under a commitment that cannot be guessed.
+
+A commitment is `<digest>:<salt message>`. The digest is the SHA-256 of 32 random bytes followed
+by the plain file. The salt message is those bytes, encrypted to the same recipients, in base64.
+"""
+
+import base64
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from foreseal import progress
+from foreseal.errors import InvalidInput, Mismatch, missing_extra
+from foreseal.store.folder import writing
+from foreseal.trust import keys
+
+_SALT_BYTES = 32
+_LOCKED_IDENTITY = (b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The private keys in one file."""
+
+    keys: list[Any] = field(repr=False)
+
+
+def seal_file(plain: Path, sealed: Path, recipients: Sequence[str]) -> str:
+    """Encrypt to age or SSH public keys, and return the commitment."""
+    age = _age()
+    public = [_recipient(text, number) for number, text in enumerate(recipients, 1)]
+    if not public:
+        raise InvalidInput("Sealing needs at least one recipient.")
+    salt = os.urandom(_SALT_BYTES)
+    digest = hashlib.sha256(salt)
+    with (
+        plain.open("rb") as source,
+        writing(sealed) as target,
+        progress.task("Sealing", plain.stat().st_size) as advance,
+    ):
+
+        def read(size: int) -> bytes:
+            digest.update(chunk := source.read(size))
+            advance(len(chunk))
+            return chunk
+
+        with _relay(read, target.write) as relay:
+            age.encrypt_io(relay, relay, public)
+    return f"{digest.hexdigest()}:{base64.b64encode(age.encrypt(salt, public)).decode()}"
+
+
+def load_identity(path: Path, passphrase: keys.Passphrase = None) -> Identity:
+    """An age identity file or an SSH private key, either of which may have a passphrase."""
+    age = _age()
+    content = keys.read_trust_file(path, "identity")
+    try:
+        if keys.SSH_HEADER in content:
+            from cryptography.hazmat.primitives import serialization as forms
+
+            unlocked = keys.load_ssh_key(content, path, passphrase).private_bytes(
+                forms.Encoding.PEM, forms.PrivateFormat.OpenSSH, forms.NoEncryption()
+            )
+            return Identity([age.ssh.Identity.from_buffer(unlocked)])
+        if content.startswith(_LOCKED_IDENTITY):
+            content = age.passphrase.decrypt(content, keys.ask_passphrase(path, passphrase))
+        lines = map(str.strip, content.decode("utf-8-sig").splitlines())
+        if secrets := [line for line in lines if line and not line.startswith("#")]:
+            return Identity([age.x25519.Identity.from_str(secret) for secret in secrets])
+    except age.DecryptError:
+        raise InvalidInput(f"The passphrase does not unlock {path}.") from None
+    except (age.IdentityError, UnicodeDecodeError):
+        pass
+    raise InvalidInput(f"{path} is neither an age identity nor an Ed25519 or RSA SSH private key.")
+
+
+def can_unseal(sealed: Path, identity: Identity) -> bool:
+    """Whether the key fits. It stops at the first plain byte, which goes nowhere."""
+
+    def stop(chunk: bytes) -> int:
+        raise _KeyFits
+
+    try:
+        with suppress(_KeyFits):
+            _decrypt(sealed, identity, stop)
+    except Mismatch:
+        return False
+    return True
+
+
+def unseal(sealed: Path, target: Path, identity: Identity, commitment: str) -> None:
+    """Decrypt into the new file `target`, which is left only if it meets the commitment."""
+    age = _age()
+    expected, _, salt_message = commitment.partition(":")
+    try:
+        salt = age.decrypt(base64.b64decode(salt_message), identity.keys)
+    except (ValueError, OSError, age.DecryptError):
+        salt = b""
+    # A salt of free length would let one digest stand for a file and for its tail.
+    if len(salt) != _SALT_BYTES:
+        raise Mismatch(f"The commitment to {sealed.name} cannot be read with this key.")
+    digest = hashlib.sha256(salt)
+    plain = keys.create_private(target)
+    try:
+        with plain, progress.task("Unsealing", sealed.stat().st_size) as advance:
+
+            def write(chunk: bytes) -> int:
+                digest.update(chunk)
+                advance(len(chunk))
+                return plain.write(chunk)
+
+            _decrypt(sealed, identity, write)
+        if digest.hexdigest() != expected:
+            raise Mismatch(f"{sealed.name} does not hold what its custodian committed to.")
+    except BaseException:
+        target.unlink()
+        raise
+
+
+class _KeyFits(Exception):
+    pass
+
+
+class _Relay:
+    """A stream for pyrage that remembers an error, which pyrage would disguise or drop."""
+
+    def __init__(self, read: Callable[[int], bytes], write: Callable[[bytes], int]) -> None:
+        self.error: BaseException | None = None
+        self.read, self.write = self._watched(read), self._watched(write)
+
+    def flush(self) -> None:
+        """The caller flushes, where a failure cannot go unnoticed."""
+
+    def _watched(self, call: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def watched(argument: Any) -> Any:
+            try:
+                return call(argument)
+            except BaseException as error:
+                self.error = self.error or error
+                raise
+
+        return watched
+
+
+@contextmanager
+def _relay(read: Callable[[int], bytes], write: Callable[[bytes], int]) -> Iterator[_Relay]:
+    relay = _Relay(read, write)
+    try:
+        yield relay
+    finally:
+        if relay.error:
+            raise relay.error
+
+
+def _decrypt(sealed: Path, identity: Identity, write: Callable[[bytes], int]) -> None:
+    age = _age()
+    with sealed.open("rb") as source, _relay(source.read, write) as relay:
+        try:
+            age.decrypt_io(relay, relay, identity.keys)
+        except (OSError, age.DecryptError):
+            raise Mismatch(f"{sealed.name} is damaged, or sealed to another key.") from None
+
+
+def _recipient(text: str, number: int) -> Any:
+    age, text = _age(), text.strip()
+    try:
+        return (age.ssh if text.startswith("ssh-") else age.x25519).Recipient.from_str(text)
+    except age.RecipientError:
+        # The text is not shown, since it may be a private key given by mistake.
+        raise InvalidInput(
+            f"Recipient {number} is not a public key.",
+            hint="give one that starts with age1, ssh-ed25519 or ssh-rsa",
+        ) from None
+
+
+def _age() -> Any:
+    try:
+        import pyrage  # type: ignore[import-untyped]
+    except ImportError:
+        raise missing_extra("seal", "A sealed holdout") from None
+    return pyrage
