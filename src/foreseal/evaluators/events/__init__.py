@@ -1,0 +1,63 @@
+"""The evaluator for event detection. Whatever needs numpy or polars is imported on use."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from foreseal.evaluators.events import plan
+from foreseal.evaluators.interface import Accepted, Evaluator, Predictions, Sizing, Survey
+from foreseal.study.contract import Contract, Design
+from foreseal.study.opened import Data, Findings, OpenedPlan, Submission
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class EventsEvaluator(Evaluator):
+    method = "events/1"
+
+    def complete(self, contract: Contract) -> Contract:
+        return plan.complete(contract)
+
+    def design(self, contract: Contract) -> Design:
+        return plan.design(contract)
+
+    def evaluate(self, opened: OpenedPlan) -> Findings:
+        from foreseal.evaluators.events.analysis import evaluate
+
+        return evaluate(opened)
+
+    def survey(self, contract: Contract, data: Data) -> Survey:
+        from foreseal.evaluators.events.survey import survey
+
+        return survey(contract, data)
+
+    def size(self, contract: Contract, folder: Path, data: Data, *, pilot: bool) -> Sizing:
+        from foreseal.evaluators.events.sizing import size
+
+        return size(contract, data, pilot=pilot)
+
+    def read_submission(
+        self, contract: Contract, predictions: Predictions, earlier: Sequence[Submission]
+    ) -> Accepted:
+        from foreseal.evaluators.events.submissions import accept
+
+        return accept(contract, predictions)
+
+    def gaps(self, contract: Contract, submissions: Sequence[Submission]) -> list[str]:
+        from foreseal.evaluators.events.submissions import gaps
+
+        return gaps(contract, submissions)
+
+    def training_data(self, contract: Contract, data: Data) -> "pl.DataFrame":
+        from foreseal.evaluators.events.training import training_data
+
+        return training_data(contract, data)
+
+    def score_training(self, contract: Contract, data: Data, predictions: Predictions) -> Findings:
+        from foreseal.evaluators.events.training import score_training
+
+        return score_training(contract, data, predictions)
+
+
+EVALUATOR = EventsEvaluator()

@@ -1,0 +1,166 @@
+"""The one analysis of an events study."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+
+from foreseal import progress
+from foreseal.evaluators import family
+from foreseal.evaluators.events import details, plan, stored
+from foreseal.evaluators.events.attempts import attempt_row
+from foreseal.evaluators.events.detectors import Detected, detect
+from foreseal.evaluators.events.falsification import concluded, decision_rule, falsify
+from foreseal.evaluators.events.grid import TEST, TRAIN, VALIDATION, Grid
+from foreseal.evaluators.events.labels import read_labels
+from foreseal.evaluators.events.periods import Period, split
+from foreseal.evaluators.events.scoreboard import Scoreboard, choose_thresholds
+from foreseal.evaluators.events.stored import Scores
+from foreseal.evaluators.family import Difference
+from foreseal.evaluators.verdicts import (
+    INCONCLUSIVE,
+    Contest,
+    Guardrail,
+    judge,
+    rule_row,
+    verdicts,
+)
+from foreseal.study.contract import Contract, Json
+from foreseal.study.opened import Findings, OpenedPlan
+
+_GUARDED = "false_alarm_rate"
+
+
+def evaluate(opened: OpenedPlan) -> Findings:
+    contract, models = opened.contract, plan.all_models(opened.contract)
+    periods = split(read_labels(contract, opened.data[plan.FINAL]), Grid.of(contract))
+    detected = detect(opened, periods[TRAIN]) if contract.candidates["detectors"] else None
+    scores = _gather(opened, periods, detected)
+    before_test = {name: periods[name] for name in (TRAIN, VALIDATION)}
+    thresholds = choose_thresholds(contract, before_test, scores)
+    test = Scoreboard(contract, periods[TEST], scores, thresholds)
+    validation = Scoreboard(contract, periods[VALIDATION], scores, thresholds)
+
+    score_rows, curves = [], {}
+    with progress.task("Resampling days", len(models)) as advance:
+        for model in models:
+            score_rows += test.score_rows(model)
+            curves[model] = details.model_curves(test, model)
+            advance(1)
+    tests, rules = _contests(opened, test)
+    falsified = list(falsify(test, validation))
+    rules += [decision_rule(found) for found in falsified if found["decides"]]
+    attempts = [attempt_row(model, scores[model], periods[TEST]) for model in models]
+    summaries = {name: period.summary() for name, period in periods.items()}
+    return Findings(
+        verdicts=verdicts(contract.candidates["models"], rules),
+        attempts=attempts,
+        scores=score_rows,
+        tests=tests,
+        rules=rules,
+        notes=list(_notes(contract, summaries[TEST], scores, tests, falsified)),
+        details={
+            "periods": summaries,
+            "curves": {model: curve for model, curve in curves.items() if curve},
+            "confusion": {m: cells for m in models if (cells := details.confusion(test, m))},
+            "timeline": details.timeline(test),
+            "falsification": falsified,
+        },
+        unreplayed=_unreplayed(scores, detected),
+        outputs=detected.outputs if detected else {},
+    )
+
+
+def _gather(
+    opened: OpenedPlan, periods: Mapping[str, Period], detected: Detected | None
+) -> dict[str, Scores]:
+    contract, grid, scores = opened.contract, periods[TEST].grid, {}
+    for model in plan.all_models(contract):
+        needed = (periods[name].planned.start for name in plan.periods_needed(contract, model))
+        scores[model] = Scores.empty(range(min(needed, default=0), grid.test_steps))
+    submitted = {model: scores[model] for model in plan.submitted_models(contract)}
+    for submission in opened.submissions:
+        stored.apply(submission.read(), submitted, grid, stored.late_steps(contract, submission))
+    if detected:
+        pinned = {model: scores[model] for model in contract.candidates["detectors"]}
+        stored.apply(detected.content, pinned, grid)
+    return scores
+
+
+def _contests(opened: OpenedPlan, test: Scoreboard) -> tuple[list[Json], list[Json]]:
+    """The family's rows, and the decision rules of every candidate against every comparator."""
+    contract, decision = opened.contract, opened.contract.protocol["decision"]
+    pairs = list(product(contract.candidates["models"], contract.candidates["comparators"]))
+    metrics = dict.fromkeys([*contract.family["metrics"], _GUARDED])
+    found = {(*pair, m): test.difference(*pair, m) for pair in pairs for m in metrics}
+    keys = [(row["candidate"], row["comparator"], row["metric"]) for row in opened.tests]
+    adjusted = family.adjusted([found[key] for key in keys])
+    found |= zip(keys, adjusted, strict=True)
+
+    rules = []
+    for pair in pairs:
+        ours, theirs = (len(test.period.steps) - test.own(m).total("rows") for m in pair)
+        guarded: Difference = found[*pair, _GUARDED]
+        contest = Contest(
+            *pair,
+            metric=plan.PRIMARY,
+            primary=found[*pair, plan.PRIMARY],
+            floor=decision["min_improvement"],
+            unscored=(ours, theirs),
+            guardrails=[Guardrail(_GUARDED, guarded, decision["max_false_alarm_regression"])],
+            absent=[model for model in pair if not test.scores[model].about],
+            higher_is_better=True,
+        )
+        rules += judge(contest, plan.standard(contract))
+    for model in contract.candidates["models"]:
+        rules += _not_always_alarming(test, model)
+    return family.rows(opened.tests, adjusted), rules
+
+
+def _not_always_alarming(test: Scoreboard, model: str) -> Iterator[Json]:
+    """No margin, and no noisy comparator, may let a constant alarm win on recall."""
+    if (rate := test.own(model).observed(_GUARDED)) is not None:
+        yield rule_row(
+            model,
+            None,
+            "not_always_alarming",
+            metric=_GUARDED,
+            threshold=1.0,
+            observed=rate,
+            held=rate < 1,
+            otherwise=INCONCLUSIVE,
+            sentence=f"{model} alarms on {rate:.2%} of the negative rows, "
+            "and must stay quiet on some.",
+        )
+
+
+def _notes(
+    contract: Contract,
+    period: Json,
+    scores: Mapping[str, Scores],
+    tests: list[Json],
+    falsified: list[Json],
+) -> Iterator[str]:
+    yield (
+        f"The test period has {period['events']:,} events on {period['event_days']:,} of its "
+        f"{period['days']:,} observed days; {period['masked_share']:.1%} of its steps are masked."
+    )
+    if period["events_across_masks"] and contract.protocol["max_gap"] is None:
+        yield f"{period['events_across_masks']:,} events run across masked steps, and count once."
+    for model, own in scores.items():
+        if fault := own.about.get("fault"):
+            yield f"No score of {model} counts: {fault}."
+    for test in tests:
+        if test["status"] == "tested" and test["ci"][0] <= 0 <= test["ci"][1]:
+            yield (
+                f"{test['candidate']} and {test['comparator']} are statistically "
+                f"indistinguishable in {test['metric']}: the paired interval contains zero."
+            )
+    yield from (concluded(found) for found in falsified if found["fired"] is not False)
+
+
+def _unreplayed(scores: Mapping[str, Scores], detected: Detected | None) -> Json:
+    runs = detected.runs if detected else {}
+    latency = {}
+    for model, own in scores.items():
+        if (value := runs.get(model, own.about).get("latency_us")) is not None:
+            latency[model] = {"microseconds_per_row": value, "measured": model in runs}
+    return {"latency": latency, "detectors": runs}

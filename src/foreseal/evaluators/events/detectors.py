@@ -1,0 +1,143 @@
+"""Pinned detectors: fitted on the training period's labels, and never shown any others."""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foreseal.errors import InvalidInput, Refused
+from foreseal.evaluators.events import plan, stored
+from foreseal.evaluators.events.grid import Grid
+from foreseal.evaluators.events.periods import Period
+from foreseal.evaluators.events.rows import in_plan, steps_of
+from foreseal.evaluators.pinned import PinnedFunction
+from foreseal.stats.inference import Floats
+from foreseal.stats.ranking import Ints
+from foreseal.study.contract import Contract, Json
+from foreseal.study.opened import Data, OpenedPlan
+from foreseal.tables import Column
+from foreseal.tables.reader import read_table, table_files
+from foreseal.tables.repeats import drop_repeats
+
+LOOKS_AHEAD = "its scores depend on later rows of features"
+
+_SCORES = "detectors/scores.parquet"
+_ADAPTER = "foreseal.evaluators.events.detector_child:adapt"
+_PROBES = (0.0, 0.3, 0.7)
+# Single precision may round differently in batches of another size.
+_SAME_SCORE = 1e-5
+
+
+@dataclass
+class Detected:
+    content: bytes
+    """The scores, stored like a submission."""
+    outputs: dict[str, Path] = field(default_factory=dict)
+    runs: Json = field(default_factory=dict)
+    """By model, how its process went and how long a row took."""
+
+
+def read_features(contract: Contract, data: Data) -> pl.DataFrame:
+    """`time` and every detector's columns, in time order."""
+    grid, declared = Grid.of(contract), plan.feature_declarations(contract)
+    paths = contract.candidates["features"]["files"]
+    files = {name: path for name, path in data.inputs.items() if plan.is_within(name, paths)}
+    layout = [Column("time", "time")]
+    layout += [Column(name, "number", blank=True) for name in plan.feature_names(contract)]
+    parts = []
+    for name, path in table_files(files).items():
+        frame = in_plan(read_table(path, name, declared, layout), grid)
+        frame = drop_repeats(frame, ["time"], name, declared, identical_ok=False)
+        steps_of(frame, name, grid)
+        parts.append(frame.drop("row"))
+    features = pl.concat(parts).sort("time")
+    if features["time"].n_unique() < len(features):
+        raise InvalidInput(
+            "Two files of features have rows for the same time.",
+            hint="join their columns into one table, or split them by time alone",
+        )
+    if features.is_empty() or features["time"][-1] < grid.time(0):
+        raise InvalidInput(
+            "The features have no row in the test period.",
+            hint="check candidates.features.files and [protocol.split]",
+        )
+    return features
+
+
+def detect(opened: OpenedPlan, train: Period) -> Detected:
+    if opened.sandbox is None:
+        if _SCORES not in opened.recorded:
+            raise Refused(
+                "The detectors' recorded scores are absent, and their code may not be run.",
+                hint="use a bundle made with --with-data, or allow the bundled code to run",
+            )
+        return Detected(opened.recorded[_SCORES].read_bytes())
+
+    features = read_features(opened.contract, opened.data[plan.FINAL])
+    steps = steps_of(features, "", train.grid)
+    _, rows, labelled = np.intersect1d(steps, train.steps, assume_unique=True, return_indices=True)
+    scores, about, found = {}, {}, Detected(b"")
+    detectors = sorted(opened.contract.candidates["detectors"].items())
+    for number, (model, detector) in enumerate(detectors, 1):
+        columns = {"time": features["time"].to_physical().to_numpy()}
+        columns |= {name: features[name].to_numpy() for name in detector["features"]}
+        training = _rows(columns, rows) | {"label": train.positive[labelled]}
+        with PinnedFunction(opened, detector["function"], adapter=_ADAPTER) as pinned:
+            values, fault, seconds = _run(pinned, training, columns, steps, detector["look_ahead"])
+        scores[model], about[model] = (steps, values), {"fault": fault}
+        found.outputs[f"detectors/{number}.log"] = pinned.log
+        latency = None if fault else 1e6 * seconds / len(steps)
+        found.runs[model] = pinned.record | {"latency_us": latency}
+
+    found.content = stored.encode(scores, train.grid, about)
+    found.outputs[_SCORES] = _kept(opened.folder, found.content)
+    return found
+
+
+def _kept(folder: Path, content: bytes) -> Path:
+    # A fresh name, since users' code could have left a link under any name known in advance.
+    with tempfile.NamedTemporaryFile(dir=folder, suffix=".parquet", delete=False) as file:
+        file.write(content)
+    return Path(file.name)
+
+
+def _rows(columns: dict[str, Any], rows: Ints | slice) -> dict[str, Any]:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _run(
+    pinned: PinnedFunction,
+    training: dict[str, Any],
+    columns: dict[str, Any],
+    steps: Ints,
+    look_ahead: bool,
+) -> tuple[Floats, str | None, float]:
+    """The scores, why none of them counts if so, and the seconds that scoring took."""
+    nothing = np.full(len(steps), np.nan)
+    if error := pinned.call(training).error:
+        return nothing, f"fitting raised {error}", 0.0
+    # Scores of the table cut short must survive the arrival of the later rows.
+    before = int(np.searchsorted(steps, 0))
+    cuts = [] if look_ahead else [before + 1 + int(p * (len(steps) - before - 1)) for p in _PROBES]
+    earlier = nothing[:0]
+    for stop in sorted({*cuts, len(steps)}):
+        reply = pinned.call(_rows(columns, slice(stop)))
+        if reply.error:
+            return nothing, f"scoring raised {reply.error}", 0.0
+        try:
+            values = np.array(reply.value, dtype=np.float64).reshape(stop)
+        except (ValueError, TypeError, OverflowError):
+            return nothing, "it did not return one number for each row", 0.0
+        if not _agree(earlier, values[: len(earlier)]):
+            return nothing, LOOKS_AHEAD, 0.0
+        earlier = values
+    return values, None, reply.seconds
+
+
+def _agree(earlier: Floats, later: Floats) -> bool:
+    finite = np.abs(earlier[np.isfinite(earlier)])
+    typical = float(np.median(finite)) if len(finite) else 0.0
+    return np.allclose(earlier, later, _SAME_SCORE, _SAME_SCORE * typical, equal_nan=True)

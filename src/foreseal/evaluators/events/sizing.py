@@ -1,0 +1,130 @@
+"""`check`: what the periods before the test say about a plan, and whether it can be won."""
+
+from collections.abc import Iterator, Mapping
+
+from foreseal.errors import InvalidInput
+from foreseal.evaluators.events import plan
+from foreseal.evaluators.events.detectors import read_features
+from foreseal.evaluators.events.grid import DAY, Grid, micros
+from foreseal.evaluators.events.labels import MASKED, Labels, label_files, labels_as_given
+from foreseal.evaluators.events.periods import Period
+from foreseal.evaluators.events.training import training_labels, training_periods
+from foreseal.evaluators.family import plain
+from foreseal.evaluators.interface import Sizing
+from foreseal.stats.detection import autocorrelation
+from foreseal.study.contract import Contract, Json
+from foreseal.study.opened import Data
+
+# Labels that are still this correlated a day apart make neighbouring days far from independent.
+MOST_CORRELATION = 0.2
+
+_LAGS = ("1m", "10m", "1h", "2h", "4h", "8h", "12h", "18h", "1d", "2d", "7d")
+
+
+def size(contract: Contract, data: Data, *, pilot: bool) -> Sizing:
+    grid, standard = Grid.of(contract), plan.standard(contract)
+    standard.require_enough_replicates(contract.protocol["bootstrap"]["replicates"])
+    facts = {"test_steps": grid.test_steps, "test_days": grid.test_days}
+    problems = list(_contract_problems(contract, grid))
+    if pilot:
+        labels = labels_as_given(contract, label_files(contract, Data(data.outcomes)))
+        steps = range(labels.first, labels.first + len(labels.values))
+        periods = {"pilot": Period.of(labels, grid, steps)}
+    else:
+        labels = training_labels(contract, data)
+        periods = training_periods(labels, grid)
+        if contract.candidates["detectors"]:
+            # Here, and not in the survey, which a sealed holdout skips.
+            read_features(contract, data)
+
+    # A sealed file may hold the training labels too, and then nothing is known of them yet.
+    hidden = not data.outcomes and not plan.is_prospective(contract)
+    unlabelled = bool((labels.values == MASKED).all())
+    if not pilot and not (hidden and unlabelled):
+        problems += _period_problems(contract, periods)
+    correlation = _correlation(labels, grid)
+    problems += _block_problems(contract, grid, correlation)
+    if problems:
+        raise InvalidInput("This plan cannot be relied on to reach a verdict.", problems)
+    if unlabelled:
+        unchecked = "No training labels are open, so neither block nor thresholds were checked."
+        return Sizing(facts, warnings=(unchecked,))
+
+    summaries = {name: period.summary() for name, period in periods.items()}
+    days, event_days = (sum(s[key] for s in summaries.values()) for key in ("days", "event_days"))
+    expected = grid.test_days * event_days / max(days, 1)
+    estimates = {
+        "periods": summaries,
+        "autocorrelation": {lag: value for lag, (_, value) in correlation.items()},
+        "expected_test_event_days": round(expected, 1),
+    }
+    return Sizing(facts, estimates, tuple(_warnings(summaries, expected, standard.least_blocks)))
+
+
+def _contract_problems(contract: Contract, grid: Grid) -> Iterator[str]:
+    least = plan.standard(contract).least_blocks
+    if grid.test_days < least:
+        yield (
+            f"The test period has {grid.test_days:,} days, and min_blocks asks for {least:,} with "
+            "an event: lengthen it."
+        )
+
+
+def _period_problems(contract: Contract, periods: Mapping[str, Period]) -> Iterator[str]:
+    for name, period in periods.items():
+        models = [m for m in plan.all_models(contract) if name in plan.periods_needed(contract, m)]
+        if models and not period.positive.any():
+            source = "vintage.inputs" if plan.is_prospective(contract) else "the labels"
+            yield (
+                f"The {name} period, on which the threshold or a rule of {', '.join(models)} "
+                f"rests, has no positive label in {source}: move the split, or register a "
+                "candidates.fixed_threshold."
+            )
+
+
+def _correlation(labels: Labels, grid: Grid) -> dict[str, tuple[int, float | None]]:
+    """By name, each lag's length in steps and the labels' autocorrelation at it."""
+    lags = {1: "1 step"}
+    for name in _LAGS:
+        steps, rest = divmod(micros(name), grid.step)
+        if steps and not rest:
+            lags[steps] = name
+    for steps in (_block_steps(grid), 2 * _block_steps(grid)):
+        lags.setdefault(steps, f"{steps} steps")
+    positive, usable = labels.values == 1, labels.values != MASKED
+    return {
+        name: (steps, plain(autocorrelation(positive, usable, steps)))
+        for steps, name in sorted(lags.items())
+    }
+
+
+def _block_steps(grid: Grid) -> int:
+    return -(-DAY // grid.step)
+
+
+def _block_problems(
+    contract: Contract, grid: Grid, correlation: Mapping[str, tuple[int, float | None]]
+) -> Iterator[str]:
+    # Every lag up to the block must be high: a daily rhythm alone does not tie days together.
+    within = [r for steps, r in correlation.values() if steps <= _block_steps(grid)]
+    persists = within[-1] is not None and all(r is None or r > MOST_CORRELATION for r in within)
+    if persists and not contract.protocol["bootstrap"]["short_block_reason"]:
+        yield (
+            f"The labels' autocorrelation is still {within[-1]:.2f} after a day, above "
+            f"{MOST_CORRELATION}, so resampling days gives intervals that are too narrow. To go "
+            'ahead, add short_block_reason = "..." under [protocol.bootstrap].'
+        )
+
+
+def _warnings(summaries: Mapping[str, Json], expected: float, least: int) -> Iterator[str]:
+    if expected < least:
+        yield (
+            f"At the rate seen so far the test period will have about {expected:.0f} days with an "
+            f"event. With fewer than {least:,}, the verdict is blocked."
+        )
+    for name, summary in summaries.items():
+        if (summary["masked_share"] or 0) > 0.5:
+            yield (
+                f"{summary['masked_share']:.0%} of the {name} period's steps have no label: "
+                "check that protocol.step is the time between rows."
+            )

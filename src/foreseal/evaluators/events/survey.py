@@ -1,0 +1,54 @@
+"""Reading a vintage when it is pinned, so that no problem waits for the opening."""
+
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from foreseal.errors import InvalidInput
+from foreseal.evaluators.events import plan
+from foreseal.evaluators.events.grid import Grid
+from foreseal.evaluators.events.labels import MASKED, LabelFile, label_files, planned_labels
+from foreseal.evaluators.events.rows import times
+from foreseal.evaluators.interface import Survey
+from foreseal.study.contract import Contract, Span
+from foreseal.study.opened import Data
+from foreseal.times import format_instant
+
+
+def survey(contract: Contract, data: Data) -> Survey:
+    grid, files = Grid.of(contract), label_files(contract, data)
+    labels = planned_labels(contract, files)
+    outcomes = [file for file in files if file.is_outcome]
+    if not outcomes:
+        return Survey()
+
+    usable = np.flatnonzero(labels.over(range(grid.test_steps)) != MASKED)
+    if not len(usable):
+        raise InvalidInput(
+            f"The outcomes have no label from {format_instant(grid.time(0))} "
+            f"until {contract.protocol['split']['test_until']}, the test period.",
+            hint="check test_from and test_until under [protocol.split], and vintage.outcomes",
+        )
+    if outcomes[0].lists_events:
+        alone = len(outcomes) == len(files) and not plan.is_prospective(contract)
+        covered = range(labels.first if alone else 0, grid.test_steps)
+        # In a list the times are the values, so an end beyond the plan is left unknown.
+        first, last = _extent(outcomes, "start", "end")
+        begins, ends = grid.time(covered[0]), grid.time(covered[-1])
+        span = Span(
+            None if first and first < begins else begins, None if last and last > ends else ends
+        )
+        positives = times(np.flatnonzero(labels.over(covered) == 1) + covered.start, grid)
+    else:
+        span = Span(*_extent(outcomes, "time", "time"))
+        positives = pl.concat(file.frame.filter("label")["time"] for file in outcomes)
+    # Any two series of rare events share most of their zeros, so only positives tell them apart.
+    rows = positives.to_frame().with_columns(value=1.0)
+    return Survey(span, {plan.FINAL: grid.time(usable[-1])}, ("time", "label"), rows)
+
+
+def _extent(files: list[LabelFile], start: str, end: str) -> tuple[datetime, datetime]:
+    frame = pl.concat(file.frame.select(first=start, last=end) for file in files)
+    first, last = frame.select(pl.min("first"), pl.max("last")).row(0)
+    return first, last
