@@ -8,9 +8,12 @@ from itertools import pairwise
 
 from foreseal import limits
 from foreseal.errors import InvalidInput
+from foreseal.evaluators.forecast.intake import check_declarations
 from foreseal.evaluators.forecast.names import LOSSES, baseline_named, micros
 from foreseal.evaluators.forecast.plan import Plan, instant
+from foreseal.evaluators.pinned import require_pinned
 from foreseal.study.contract import Contract
+from foreseal.tables import Declared
 from foreseal.times import to_micros
 
 MOST_ORIGINS = 5_000_000
@@ -28,6 +31,11 @@ def complete(contract: Contract) -> Contract:
     _refuse([*_origins(plan), *_scale(plan), *_models(plan), *_metrics(plan)])
     _require_within_limits(plan)
     _refuse([*_periods(plan), *_windows(plan), *_strata(plan)])
+    check_declarations(contract)
+    family = contract.family
+    Declared.of(family, "family").check({"origin_at", "series", *family["strata"]})
+    for function in plan.functions.values():
+        require_pinned(function, contract.candidates["code"])
     return contract
 
 
@@ -88,6 +96,10 @@ def _origins(plan: Plan) -> Iterator[str]:
 def _scale(plan: Plan) -> Iterator[str]:
     if plan.scale != "log_return" and "log_return" in plan.protocol["units"].values():
         yield 'protocol.units: log returns need scale = "log_return"'
+    if plan.protocol["units"] == {"outcomes": "log_return", "predictions": "value"} and (
+        plan.submitted or plan.functions
+    ):
+        yield "protocol.units: without prices in the outcomes, predictions must be log returns too"
     if plan.scale == "log_return" and 0 in plan.horizons:
         yield "protocol.horizons: a log return over a horizon of zero is always zero"
     if any(higher - lower < 1e-6 for lower, higher in pairwise(plan.levels)):
@@ -122,12 +134,18 @@ def _metrics(plan: Plan) -> Iterator[str]:
             yield f"family.metrics: {name!r} is not one of this protocol's metrics: {known}"
 
 
+def require_few_enough_attempts(plan: Plan, series: int) -> None:
+    origins = sum(len(stage.grid) for stage in plan.stages)
+    attempts = origins * len(plan.horizons) * series * len(plan.models)
+    limits.require_within("The number of planned attempts", attempts, MOST_ATTEMPTS)
+
+
 def _require_within_limits(plan: Plan) -> None:
-    grids = [stage.grid for stage in [*plan.stages, plan.selection] if stage]
-    origins = sum(map(len, grids))
-    limits.require_within("The number of origins", origins + len(plan.training or ()), MOST_ORIGINS)
-    cells = origins * len(plan.horizons) * len(plan.protocol["series"] or [""])
-    limits.require_within("The number of planned attempts", cells * len(plan.models), MOST_ATTEMPTS)
+    # Training origins run up to the last stage, through any gap before it.
+    first = plan.training.start if plan.training else plan.holdout.grid.start
+    last = plan.stages[-1].grid.stop
+    limits.require_within("The number of origins", (last - first) // plan.every, MOST_ORIGINS)
+    require_few_enough_attempts(plan, len(plan.protocol["series"] or [""]))
     replicates = plan.protocol["bootstrap"]["replicates"]
     limits.require_within("The number of tests", plan.family_size, limits.FAMILY_TESTS)
     limits.require_within("The number of replicates", replicates, limits.REPLICATES)

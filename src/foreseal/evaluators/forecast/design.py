@@ -26,7 +26,7 @@ def design(plan: Plan) -> Design:
 
 def schedule(plan: Plan) -> dict[str, tuple[Stage, int]]:
     """By analysis, its stage and the time by which its outcomes must be available."""
-    analyses = {}
+    analyses: dict[str, tuple[Stage, int]] = {}
     for stage in plan.stages:
         if len(stage.cutoffs) > 1:
             analyses |= {cutoff: (stage, instant(cutoff)) for cutoff in stage.cutoffs}

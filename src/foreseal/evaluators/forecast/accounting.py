@@ -1,0 +1,62 @@
+"""What became of every planned attempt."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from foreseal.evaluators.forecast.forecasts import STATUSES, Reason
+from foreseal.evaluators.forecast.window import Window
+from foreseal.study.contract import Json
+
+_REASON_NAMES = [reason.name.lower() for reason in Reason]
+_STATUS_NAMES = [name for reason in Reason for name, codes in STATUSES.items() if reason in codes]
+
+
+def attempt_rows(window: Window) -> list[Json]:
+    plan, rows = window.plan, []
+    direction = plan.metrics["direction_error"]
+    for model, attempts in window.attempts.items():
+        undefined = None
+        if not plan.lacks(model, direction):
+            undefined = attempts.scored & ~attempts.losses(direction)[1]
+        for stratum, members in zip(window.strata.names, window.strata.members, strict=True):
+            counts = [np.bincount(own[members], minlength=len(Reason)) for own in attempts.reasons]
+            flat: list[int | None] = [None] * (1 + len(counts))
+            if undefined is not None:
+                by_horizon = (undefined & members[:, : window.truth.units]).sum(axis=(1, 2))
+                flat = [int(by_horizon.sum()), *by_horizon.tolist()]
+            for horizon, count, no_direction in zip(
+                [None, *plan.horizon_names], [np.sum(counts, axis=0), *counts], flat, strict=True
+            ):
+                row = {"model": model, "horizon": horizon, "stratum": stratum}
+                rows.append(row | _counts(count.tolist()) | {"no_direction": no_direction})
+    return rows
+
+
+def _counts(by_reason: list[int]) -> Json:
+    planned = sum(by_reason)
+    statuses = {name: sum(by_reason[code] for code in codes) for name, codes in STATUSES.items()}
+    reasons = list(zip(_REASON_NAMES, by_reason, strict=True))[1:]
+    return statuses | {
+        "planned": planned,
+        "rates": {name: count / planned if planned else None for name, count in statuses.items()},
+        "reasons": {name: count for name, count in reasons if count},
+    }
+
+
+def write_unscored(window: Window, path: Path) -> None:
+    """A row for each attempt that was not scored, with its status and reason."""
+    plan = window.plan
+    reasons = np.array([attempts.reasons for attempts in window.attempts.values()])
+    cells = models, horizons, series, origins = np.nonzero(reasons)
+    times = pl.Series(window.origins[origins]).cast(pl.Datetime("us", "UTC"))
+    columns = {
+        "model": pl.Series(plan.models).gather(models),
+        "series": pl.Series(window.series).gather(series),
+        "origin_at": times,
+        "horizon": pl.Series(plan.horizon_names).gather(horizons),
+        "status": pl.Series(_STATUS_NAMES).gather(reasons[cells]),
+        "reason": pl.Series(_REASON_NAMES).gather(reasons[cells]),
+    }
+    pl.DataFrame(columns).write_parquet(path)

@@ -1,0 +1,133 @@
+"""Calling blind models at each origin. Later data is never sent to their process."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foreseal import progress
+from foreseal.errors import InvalidInput
+from foreseal.evaluators.forecast.plan import EARLIEST
+from foreseal.evaluators.forecast.releases import Releases, Times
+from foreseal.evaluators.forecast.rows import value_columns
+from foreseal.evaluators.pinned import PinnedFunction
+from foreseal.stats.inference import Floats
+from foreseal.study.contract import Json
+from foreseal.study.opened import Data, OpenedPlan
+
+_ADAPTER = "foreseal.evaluators.forecast.blind_child:adapt"
+_STATUSES = ("ok", "abstained", "failed", "exception")
+
+
+class BlindModels:
+    """Runs the plan's functions, and collects what they leave behind."""
+
+    def __init__(self, opened: OpenedPlan) -> None:
+        self._opened = opened
+        self._frames: dict[str, pl.DataFrame] = {}
+        self._logs: dict[str, Path] = {}
+        self.records: Json = {}
+
+    def predictions(self, releases: Releases, origins: Times, data: Data, run: int) -> pl.DataFrame:
+        """Rows like those of a submission. `run` is the analysis's place in the schedule."""
+        name = f"blind-{run}.parquet"
+        if self._opened.sandbox is None:
+            if name not in self._opened.recorded:
+                raise InvalidInput(
+                    f"The blind models' stored predictions, {name}, are not at hand.",
+                    hint="use a bundle made with --with-data, or let the audit run the pinned code",
+                )
+            return pl.read_parquet(self._opened.recorded[name])
+        frames = [
+            self._call(releases, origins, model, f"logs/blind-{run}-{number}.log")
+            for number, model in enumerate(sorted(releases.plan.functions), 1)
+        ]
+        self._frames[name] = pl.concat(frames).with_columns(
+            selection_data_through="input_available_at",
+            vintage_id=pl.lit(self._opened.contract.vintage["source"]),
+            vintage_sha256=pl.lit(_digest(data)),
+        )
+        return self._frames[name]
+
+    def outputs(self, folder: Path) -> dict[str, Path]:
+        """Call this last: the functions can see the folder."""
+        for name, frame in self._frames.items():
+            frame.write_parquet(folder / name)
+        return {name: folder / name for name in self._frames} | self._logs
+
+    def _call(self, releases: Releases, origins: Times, model: str, log: str) -> pl.DataFrame:
+        plan = releases.plan
+        shape = (len(origins), len(releases.series), len(plan.horizons))
+        values = np.full((*shape, 1 + len(plan.levels)), np.nan)
+        statuses = np.full(shape, -1)
+        seen = np.full(len(origins), EARLIEST)
+        setup = {"horizons": plan.horizons, "quantiles": plan.levels}
+        function = PinnedFunction(
+            self._opened, plan.functions[model], adapter=_ADAPTER, setup=setup
+        )
+        seconds = 0.0
+        with function as pinned, progress.task(f"Calling {model}", len(origins)) as advance:
+            for at, (request, asked, seen[at]) in enumerate(_requests(releases, origins)):
+                reply = pinned.call(request)
+                statuses[at, asked], values[at, asked] = _read(reply.value, values[at, asked])
+                seconds += reply.seconds
+                advance(1)
+        self._logs[log] = pinned.log
+        self.records[model] = pinned.record | {"seconds": seconds}
+
+        cells = at_origin, in_series, at_horizon = np.nonzero(statuses >= 0)
+        times = {
+            "origin_at": origins[at_origin],
+            "target_at": origins[at_origin] + np.array(plan.horizons)[at_horizon],
+            "input_available_at": np.where(seen == EARLIEST, origins, seen)[at_origin],
+        }
+        return pl.DataFrame(
+            {
+                "series": pl.Series(releases.series).gather(in_series),
+                **times,
+                **dict(zip(value_columns(plan), values[cells].T, strict=True)),
+                "status": pl.Series(_STATUSES).gather(statuses[cells]),
+            }
+        ).with_columns(pl.col(*times).cast(pl.Datetime("us", "UTC")), model=pl.lit(model))
+
+
+def _requests(releases: Releases, origins: Times) -> Iterator[tuple[Json, list[int], int]]:
+    """For each origin: its request, the series asked for, and the latest release sent so far."""
+    frame = releases.frame.sort("visible_at", maintain_order=True)
+    ends = np.searchsorted(frame["visible_at"].to_numpy(), origins, "right").tolist()
+    rows = frame.select("series", "time", "value", "position", "visible_at")
+    # Unless the plan names them, even a series' existence is unknown before its first release.
+    asked = set(range(len(releases.plan.protocol["series"] or ())))
+    pending, sent, latest = rows.iter_rows(), 0, EARLIEST
+    for origin, end in zip(origins.tolist(), ends, strict=True):
+        new = [next(pending) for _ in range(end - sent)]
+        asked.update(row[3] for row in new)
+        sent, latest = end, new[-1][4] if new else latest
+        positions = sorted(asked)
+        series = [releases.series[position] for position in positions]
+        request = {"origin": origin, "series": series, "releases": [row[:3] for row in new]}
+        yield request, positions, latest
+
+
+def _read(reply: Any, blank: Floats) -> tuple[Times | int, Floats]:
+    """A reply is untrusted, so one of the wrong shape fails its attempts."""
+    try:
+        statuses = [[_STATUSES.index(status) for status in row] for row in reply["statuses"]]
+        values = np.array(reply["values"], dtype=np.float64).reshape(blank.shape)
+        return np.array(statuses, dtype=np.int64).reshape(blank.shape[:-1]), values
+    except (ValueError, TypeError, KeyError, OverflowError):
+        return _STATUSES.index("exception"), blank
+
+
+def _digest(data: Data) -> str:
+    """The one outcome file's SHA-256, or that of several files' digests in the order of names."""
+    digests = []
+    for _, path in sorted({**data.inputs, **data.outcomes}.items()):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return (
+        digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+    )

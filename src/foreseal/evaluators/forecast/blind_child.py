@@ -1,0 +1,122 @@
+"""The blind model's side: it keeps the releases sent so far, and shows them to the function."""
+
+import math
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foreseal.times import MICROSECOND, from_micros
+
+
+class History(NamedTuple):
+    """One series in time order, in the outcomes' own units, as last revised by the origin."""
+
+    times: NDArray[np.datetime64]
+    values: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Known:
+    """All that a blind model receives for one origin and series."""
+
+    origin: datetime
+    series: str
+    horizons: tuple[timedelta, ...]
+    quantiles: tuple[float, ...]
+    histories: Mapping[str, History]
+    """Every series of the study, by name."""
+
+    @property
+    def times(self) -> NDArray[np.datetime64]:
+        return self.histories[self.series].times
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return self.histories[self.series].values
+
+
+class _Series:
+    """Arrays with room to grow, so that an origin costs no copy of the whole history."""
+
+    def __init__(self) -> None:
+        self._times, self._values, self._size = np.empty(0, np.int64), np.empty(0), 0
+
+    def release(self, time: int, value: float | None) -> None:
+        size = self._size
+        if size and time <= self._times[size - 1]:
+            self._revise(time, value)
+        elif value is not None:
+            if size == len(self._times):
+                self._times = np.resize(self._times, 2 * size + 64)
+                self._values = np.resize(self._values, 2 * size + 64)
+            self._times[size], self._values[size], self._size = time, value, size + 1
+
+    def _revise(self, time: int, value: float | None) -> None:
+        at = int(np.searchsorted(self._times[: self._size], time))
+        present = self._times[at] == time
+        if present and value is not None:
+            self._values[at] = value
+        elif present:
+            self._times, self._values = np.delete(self._times, at), np.delete(self._values, at)
+            self._size -= 1
+        elif value is not None:
+            self._times = np.insert(self._times, at, time)
+            self._values = np.insert(self._values, at, value)
+            self._size += 1
+
+    def history(self) -> History:
+        times, values = self._times[: self._size].view("M8[us]"), self._values[: self._size]
+        times.flags.writeable = values.flags.writeable = False
+        return History(times, values)
+
+
+def adapt(function: Callable[[Known], Any], setup: Mapping[str, Any]) -> Callable[[Any], Any]:
+    horizons = tuple(horizon * MICROSECOND for horizon in setup["horizons"])
+    levels = tuple(setup["quantiles"])
+    received: defaultdict[str, _Series] = defaultdict(_Series)
+
+    def answer(request: Mapping[str, Any]) -> dict[str, Any]:
+        for series, time, value in request["releases"]:
+            received[series].release(time, value)
+        origin = from_micros(request["origin"])
+        histories = {series: received[series].history() for series in request["series"]}
+        rows = [
+            _attempts(function, Known(origin, s, horizons, levels, histories)) for s in histories
+        ]
+        return {
+            "statuses": [[status for status, _ in row] for row in rows],
+            "values": [[values for _, values in row] for row in rows],
+        }
+
+    return answer
+
+
+def _attempts(function: Callable[[Known], Any], known: Known) -> list[tuple[str, list[float]]]:
+    blank = [math.nan] * (1 + len(known.quantiles))
+    try:
+        answers = function(known)
+        answers = [None] * len(known.horizons) if answers is None else list(answers)
+        if len(answers) != len(known.horizons):
+            raise ValueError(f"return one answer for each of the {len(known.horizons)} horizons")
+        return [
+            ("abstained", blank) if answer is None else ("ok", _values(answer, blank))
+            for answer in answers
+        ]
+    except Exception:
+        traceback.print_exc()
+        return [("exception", blank)] * len(known.horizons)
+
+
+def _values(answer: Any, blank: list[float]) -> list[float]:
+    if not isinstance(answer, Mapping):
+        return [float(answer), *blank[1:]]
+    values = [answer.get("point", math.nan), *answer.get("quantiles", blank[1:])]
+    if len(values) != len(blank):
+        raise ValueError(f"give one quantile for each of the {len(blank) - 1} levels")
+    return [float(value) for value in values]

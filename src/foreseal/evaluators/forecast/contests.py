@@ -1,0 +1,129 @@
+"""Each candidate against each comparator: the family's tests, then the decision rules."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from foreseal.evaluators import family
+from foreseal.evaluators.family import Cell, Difference, Standard
+from foreseal.evaluators.forecast.means import Tallier, Tally, replicated_means, with_total
+from foreseal.evaluators.forecast.plan import Plan
+from foreseal.evaluators.forecast.window import Window, in_threads
+from foreseal.evaluators.verdicts import Contest, Guardrail, judge
+from foreseal.stats.inference import Floats
+from foreseal.study.contract import Json
+
+Pair = tuple[str, str]
+Differences = Mapping[tuple[str, str | None, str | None], Difference]
+"""By metric, horizon and stratum."""
+
+_DIRECTION = "direction_error"
+
+
+def decide(
+    window: Window, planned: Sequence[Json], standard: Standard
+) -> tuple[list[Json], list[Json]]:
+    """The `tests` rows and the `rules` rows."""
+    plan = window.plan
+    pairs = list(product(plan.candidates, plan.comparators))
+    compared = in_threads("Resampling", partial(_compare, window, standard), pairs)
+    found = dict(zip(pairs, compared, strict=True))
+    tests = family.adjusted(
+        [
+            Difference(reason=test["never"])
+            if test["never"]
+            else found[_pair(test)][test["metric"], test["horizon"], test["stratum"]]
+            for test in planned
+        ]
+    )
+    rules = [
+        rule
+        for test, primary in zip(planned, tests, strict=True)
+        if test["horizon"] is None and test["stratum"] is None
+        for rule in judge(_contest(window, _pair(test), primary, found[_pair(test)]), standard)
+    ]
+    return family.rows(planned, tests), rules
+
+
+def _pair(test: Json) -> Pair:
+    return test["candidate"], test["comparator"]
+
+
+def _compare(window: Window, standard: Standard, pair: Pair) -> Differences:
+    plan = window.plan
+    guarded = [_DIRECTION] if plan.decision["max_direction_regression"] is not None else []
+    metrics = dict.fromkeys([plan.primary, *plan.contract.family["metrics"], *guarded])
+    names = [name for name in metrics if not plan.never(*pair, name)]
+    observed: list[list[Cell]] = []
+    replicates = replicated_means(window.resampler, _paired(window, pair, names, observed))
+    found = {}
+    for at, (name, drawn) in enumerate(zip(names, replicates, strict=True)):
+        keys = list(product([name], window.strata.names, [None, *plan.horizon_names]))
+        wanted = [i for i, key in enumerate(keys) if key[2] is not None or name == plan.primary]
+        columns = drawn.reshape(len(keys), -1)[wanted].T
+        results = family.differences([observed[at][i] for i in wanted], columns, standard)
+        for index, result in zip(wanted, results, strict=True):
+            _, stratum, horizon = keys[index]
+            found[name, horizon, stratum] = result
+    return found
+
+
+def _paired(
+    window: Window, pair: Pair, metrics: Sequence[str], observed: list[list[Cell]]
+) -> Iterator[Tally]:
+    """Each metric's differences in turn, so that few are held at once. Fills `observed`."""
+    plan, tallier = window.plan, Tallier(window.strata.members)
+    candidate, comparator = (window.attempts[name] for name in pair)
+    both = candidate.scored & comparator.scored
+    for name in metrics:
+        ours, our_cells = candidate.losses(plan.metrics[name])
+        theirs, their_cells = comparator.losses(plan.metrics[name])
+        shared = our_cells & their_cells
+        shared = both if np.array_equal(shared, both) else shared
+        difference = tallier.tally(ours - theirs, shared)
+        differing = tallier.by_origin(shared & (ours != theirs)).sum(axis=-1)
+        reference = tallier.tally(theirs, shared).means
+        observed.append(_cells(difference, reference, differing, plan.block))
+        yield difference
+
+
+def _cells(difference: Tally, reference: Floats, differing: Floats, block: int) -> list[Cell]:
+    origins = np.count_nonzero(difference.counts, axis=-1)
+    origins = np.concatenate([origins.min(axis=1, keepdims=True), origins], axis=1)
+    columns = difference.means, reference, with_total(difference.sizes), with_total(differing)
+    return [
+        Cell(estimate, mean, int(pairs), paired // block, identical=not unequal, origins=paired)
+        for estimate, mean, pairs, unequal, paired in zip(
+            *(column.ravel().tolist() for column in (*columns, origins)), strict=True
+        )
+    ]
+
+
+def _contest(window: Window, pair: Pair, primary: Difference, found: Differences) -> Contest:
+    plan = window.plan
+    candidate, comparator = (window.attempts[name] for name in pair)
+    return Contest(
+        *pair,
+        metric=plan.primary,
+        primary=primary,
+        floor=plan.decision["min_improvement"],
+        unscored=(candidate.unscored, comparator.unscored),
+        guardrails=list(_guardrails(plan, pair, found)),
+        absent=[name for name in pair if window.attempts[name].absent],
+    )
+
+
+def _guardrails(plan: Plan, pair: Pair, found: Differences) -> Iterator[Guardrail]:
+    terms = plan.decision
+    tail = terms["alpha"] / len(plan.horizons)
+    direction_tail = tail if terms["direction_guardrail"] == "bound" else None
+    for metric, margin, relative, bound in (
+        (plan.primary, terms["max_horizon_regression"], True, tail),
+        (_DIRECTION, terms["max_direction_regression"], False, direction_tail),
+    ):
+        if margin is not None and not plan.never(*pair, metric):
+            for horizon in plan.horizon_names:
+                cell = found[metric, horizon, None]
+                yield Guardrail(metric, cell, margin, relative, bound, horizon)

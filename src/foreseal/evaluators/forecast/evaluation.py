@@ -1,0 +1,150 @@
+"""From an opened plan to findings: each due analysis in turn, on its own vintage."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from foreseal.evaluators.forecast import accounting, curves, prequential, stages, strata
+from foreseal.evaluators.forecast.baselines import Baselines
+from foreseal.evaluators.forecast.blind import BlindModels
+from foreseal.evaluators.forecast.contests import decide
+from foreseal.evaluators.forecast.design import schedule
+from foreseal.evaluators.forecast.intake.outcomes import read_outcomes
+from foreseal.evaluators.forecast.intake.submissions import load_predictions
+from foreseal.evaluators.forecast.plan import LATEST, Plan, Stage
+from foreseal.evaluators.forecast.releases import Releases, planned_series
+from foreseal.evaluators.forecast.rows import Logged, forecasts_from
+from foreseal.evaluators.forecast.scores import score_rows
+from foreseal.evaluators.forecast.window import Field, Window
+from foreseal.evaluators.verdicts import verdicts
+from foreseal.study.contract import Analysis, Json
+from foreseal.study.opened import Findings, OpenedPlan
+from foreseal.times import to_micros
+
+
+def evaluate(opened: OpenedPlan) -> Findings:
+    with np.errstate(all="ignore"):
+        return _Evaluation(opened).findings()
+
+
+def describe(window: Window) -> Findings:
+    """A window's attempts, scores and curves, with nothing tested."""
+    scores = score_rows(window, list(window.plan.metrics.values()), None)
+    details = {
+        "origins": window.truth.units,
+        "loss_over_time": curves.loss_over_time(window),
+        "calibration": curves.calibration(scores),
+        "cutpoints": window.strata.cutpoints,
+    }
+    return Findings({}, accounting.attempt_rows(window), scores, [], details=details)
+
+
+class _Evaluation:
+    def __init__(self, opened: OpenedPlan) -> None:
+        self._opened = opened
+        self._plan = Plan(opened.contract)
+        self._schedule = schedule(self._plan)
+        self._blind = BlindModels(opened)
+        self._logged = [
+            Logged(load_predictions(one), to_micros(one.logged_at), one.opened_before)
+            for one in opened.submissions
+        ]
+
+    def findings(self) -> Findings:
+        plan, findings, windows = self._plan, self._opened.earlier, {}
+        for stage in plan.stages:
+            due = [one for one in self._opened.analyses if self._schedule[one.id][0] is stage]
+            if not due:
+                continue
+            found, windows[stage.name] = self._stage(stage, due, findings)
+            if stage is plan.holdout:
+                findings = stages.after_holdout(plan, found)
+            else:
+                assert findings is not None
+                findings = stages.after_shadow(plan, findings, found)
+        assert findings is not None
+        folder = Path(tempfile.mkdtemp(dir=self._opened.folder))
+        outputs = self._blind.outputs(folder)
+        for name, window in windows.items():
+            path = outputs[f"unscored-{name}.parquet"] = folder / f"unscored-{name}.parquet"
+            accounting.write_unscored(window, path)
+        unreplayed = {"functions": self._blind.records} if self._blind.records else {}
+        return replace(findings, outputs=outputs, unreplayed=unreplayed)
+
+    def _stage(
+        self, stage: Stage, due: Sequence[Analysis], earlier: Findings | None
+    ) -> tuple[Findings, Window]:
+        plan = self._plan
+        scheduled = stage is plan.holdout and plan.protocol["cutoff_schedule"] is not None
+        by_cutoff: list[Json] = []
+        cutoffs: list[Json] = []
+        if scheduled and earlier:
+            by_cutoff += [row for row in earlier.scores if row["cutoff"]]
+            cutoffs += earlier.details["cutoffs"]
+        frozen = earlier.details["cutpoints"] if earlier else {}
+        for analysis, field, folds in self._fields(stage, due, frozen):  # noqa: B007
+            window = Window(field, self._schedule[analysis.id][1])
+            if scheduled:
+                cutoff = analysis.id if len(stage.cutoffs) > 1 else stage.cutoffs[0]
+                rows = score_rows(window, [plan.metrics[plan.primary]], cutoff)
+                cutoffs.append(prequential.rank_cutoff(cutoff, rows, window.truth.units))
+                by_cutoff += rows
+
+        found = describe(window)
+        found.details["folds"] = folds
+        if scheduled:
+            scores = prequential.overall_rows(found.scores, by_cutoff) + by_cutoff
+            count = sum(cutoff["status"] == "scored" for cutoff in cutoffs)
+            found.details.update(cutoffs=cutoffs, prequential_cutoff_count=count)
+            found = replace(found, scores=scores, interim=cutoff != stage.cutoffs[-1])
+        if not found.interim:
+            tests, rules = decide(window, self._opened.tests, plan.standard(stage))
+            rules = [rule | {"stage": stage.name} for rule in rules]
+            decided = verdicts(plan.candidates, rules)
+            found = replace(found, verdicts=decided, tests=tests, rules=rules)
+        return found, window
+
+    def _fields(
+        self, stage: Stage, due: Sequence[Analysis], cutpoints: Json
+    ) -> Iterator[tuple[Analysis, Field, list[Json]]]:
+        """Each analysis with its forecasts and folds. A shared vintage is read once."""
+        for _, sharing in groupby(due, lambda one: id(self._opened.data[one.id])):
+            analyses = list(sharing)
+            outcomes = read_outcomes(self._plan.contract, self._opened.data[analyses[0].id])
+            series = {
+                one: planned_series(self._plan, outcomes, self._schedule[one.id][1])
+                for one in analyses
+            }
+            for names, alike in groupby(analyses, series.__getitem__):
+                group = list(alike)
+                field, folds = self._field(stage, group[-1], outcomes, names, cutpoints)
+                yield from ((analysis, field, folds) for analysis in group)
+
+    def _field(
+        self,
+        stage: Stage,
+        last: Analysis,
+        outcomes: pl.DataFrame,
+        series: Sequence[str],
+        cutpoints: Json,
+    ) -> tuple[Field, list[Json]]:
+        plan, cutoff = self._plan, self._schedule[last.id][1]
+        # Nothing released after the cutoff can reach a fold, a stratum or a blind model.
+        if cutoff != LATEST:
+            outcomes = outcomes.filter(pl.col("available_at").to_physical() <= cutoff)
+        releases, origins = Releases(plan, outcomes, series), np.array(stage.origins)
+        logged = self._logged
+        if plan.functions:
+            called = origins[origins + min(plan.horizons) <= cutoff]
+            data, run = self._opened.data[last.id], list(self._schedule).index(last.id) + 1
+            logged = [*logged, Logged(self._blind.predictions(releases, called, data, run))]
+        baselines = Baselines(releases, origins)
+        forecasts = forecasts_from(releases, origins, logged, arrives=last.arrives)
+        forecasts |= {name: baselines.forecasts(one) for name, one in plan.baselines.items()}
+        assigned = strata.assign(releases, origins, self._opened.folder, cutpoints)
+        return Field(releases, origins, forecasts, assigned), baselines.folds()

@@ -1,0 +1,149 @@
+"""One vintage's outcomes as they were known at any time, on the scale that is scored.
+
+Arrays have a series axis and then an origin axis last, and NaN marks an unknown value.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from foreseal.evaluators.forecast.plan import EARLIEST, LATEST, Plan
+from foreseal.stats.inference import Floats
+
+Times = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The outcomes of a grid of horizons, series and origins."""
+
+    actual: Floats
+    at_origin: Floats
+    """By series and origin; the log price under the log_return scale."""
+
+    @cached_property
+    def known(self) -> Flags:
+        return ~np.isnan(self.actual)
+
+    @cached_property
+    def units(self) -> int:
+        """The number of origins up to the last one that can be scored."""
+        return int(np.flatnonzero(self.known.any(axis=(0, 1))).max(initial=-1)) + 1
+
+
+def on_scale(values: Floats, scale: str, units: str) -> Floats:
+    """Values as they are scored, short of subtracting the origin's log price."""
+    if scale == "level" or units == "log_return":
+        return values
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log1p(values) if scale == "log1p" else np.log(values)
+
+
+def planned_series(plan: Plan, outcomes: pl.DataFrame, cutoff: int) -> tuple[str, ...]:
+    if plan.protocol["series"]:
+        return tuple(plan.protocol["series"])
+    released = outcomes.filter(pl.col("available_at").to_physical() <= cutoff)
+    return tuple(sorted(released["series"].unique())) or ("",)
+
+
+class Releases:
+    def __init__(
+        self, plan: Plan, outcomes: pl.DataFrame, series: Sequence[str], *, whole: bool = False
+    ) -> None:
+        """Rows before the plan's training data are dropped, unless the `whole` is wanted."""
+        self.plan, self.series = plan, series
+        earliest = EARLIEST if whole else plan.history_from
+        self.holds_returns = plan.protocol["units"]["outcomes"] == "log_return"
+        # At a horizon of zero the origin's own value is a target, so no model may see it.
+        delay = int(0 in plan.horizons)
+        self.frame = frame = (
+            outcomes.with_columns(
+                pl.col(pl.Datetime).to_physical(),
+                position=pl.col("series").cast(pl.Enum(series), strict=False).to_physical(),
+            )
+            .filter(pl.col("position").is_not_null(), pl.col("time") >= earliest)
+            .sort("position", "time", "available_at")
+            .with_columns(visible_at=pl.max_horizontal("available_at", pl.col("time") + delay))
+        )
+        self._times, time_ranks = np.unique(frame["time"].to_numpy(), return_inverse=True)
+        keys = frame["position"].to_numpy().astype(np.int64) * len(self._times) + time_ranks
+        self._keys, outcome_of_row = np.unique(keys, return_inverse=True)
+        self._revised = len(self._keys) < len(keys)
+
+        # One more row, known at no time, stands for every outcome that the vintage lacks.
+        values = on_scale(frame["value"].to_numpy(), plan.scale, plan.protocol["units"]["outcomes"])
+        self._values = np.append(values, np.nan)
+        self._known_at = np.append(frame["available_at"].to_numpy(), LATEST + 1)
+        self._outcome_of_row = np.append(outcome_of_row, len(self._keys))
+        self._first_rows = np.full(len(self._keys) + 1, len(keys))
+        valued = np.flatnonzero(~np.isnan(values))
+        np.minimum.at(self._first_rows, outcome_of_row[valued], valued)
+        self._moments, ranks = np.unique(self._known_at, return_inverse=True)
+        self._release_keys = self._outcome_of_row * len(self._moments) + ranks
+
+    def value(self, times: Times, at: Times | int, *, first: bool = False) -> Floats:
+        """The latest release by `at`, or the first if it had come by then."""
+        outcomes = self._outcomes(times)
+        if first or not self._revised:
+            rows = self._first_rows[outcomes]
+            return np.where(self._known_at[rows] <= at, self._values[rows], np.nan)
+        bounds = outcomes * len(self._moments) + np.searchsorted(self._moments, at, "right")
+        rows = np.searchsorted(self._release_keys, bounds) - 1
+        return np.where(self._outcome_of_row[rows] == outcomes, self._values[rows], np.nan)
+
+    def change(self, start: Times, end: Times, at: Times | int, *, first: bool = False) -> Floats:
+        """The change from one time to another that is no earlier."""
+        if not self.holds_returns:
+            return self.value(end, at, first=first) - self.value(start, at, first=first)
+        total = np.zeros(np.broadcast_shapes((len(self.series), 1), start.shape, end.shape))
+        while (unfinished := (end > start) & ~np.isnan(total)).any():
+            total = total + np.where(unfinished, self.value(end, at, first=first), 0)
+            end = end - self.plan.step
+        return total
+
+    def first_known(self, times: Times) -> Times:
+        return self._known_at[self._first_rows[self._outcomes(times)]]
+
+    def first_published(self, times: Times) -> Times:
+        """When anyone could first have seen a value, in an excluded release too."""
+        published = np.append(self.frame["first_available_at"].fill_null(LATEST), LATEST)
+        return np.asarray(published[self._first_rows[self._outcomes(times)]])
+
+    def anchors(self, origins: Times) -> Times:
+        """The latest time, a whole number of steps back, whose value each origin could see."""
+        in_step = (pl.col("time") - int(origins[0])) % self.plan.step == 0
+        seen = self.frame.filter(in_step, pl.col("value").is_not_null()).sort("visible_at")
+        anchors = np.full((len(self.series), len(origins)), EARLIEST)
+        for (position,), rows in seen.group_by("position"):
+            latest = np.append(EARLIEST, rows["time"].cum_max().to_numpy())
+            count = np.searchsorted(rows["visible_at"].to_numpy(), origins, "right")
+            anchors[position] = latest[count]
+        return anchors
+
+    def targets(self, origins: Times) -> Times:
+        return np.array(self.plan.horizons, dtype=np.int64)[:, None, None] + origins
+
+    def truth(self, origins: Times, cutoff: Times | int) -> Truth:
+        first, targets = self.plan.protocol["revisions"] == "first", self.targets(origins)
+        if self.holds_returns:
+            actual = self.change(origins, targets, cutoff, first=first)
+            return Truth(actual, np.zeros(actual.shape[1:]))
+        actual = self.value(targets, cutoff, first=first)
+        at_origin = self.value(origins, cutoff, first=first)
+        return Truth(actual - at_origin if self.plan.scale == "log_return" else actual, at_origin)
+
+    def _outcomes(self, times: Times) -> Times:
+        """Each series' outcome at exactly these times, by its number."""
+        positions = np.arange(len(self.series))[:, None]
+        if not len(self._keys):
+            return np.zeros_like(positions + times)
+        ranks = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
+        keys = positions * len(self._times) + ranks
+        found = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        exact = (self._times[ranks] == times) & (self._keys[found] == keys)
+        return np.where(exact, found, len(self._keys))

@@ -1,0 +1,121 @@
+"""Which strata each series and origin belongs to, from a pinned table or a registered rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from foreseal.errors import InvalidInput
+from foreseal.evaluators.forecast.baselines import Past
+from foreseal.evaluators.forecast.names import micros
+from foreseal.evaluators.forecast.plan import Plan
+from foreseal.evaluators.forecast.releases import Flags, Releases, Times
+from foreseal.stats.inference import Floats
+from foreseal.study.contract import Json
+from foreseal.tables import Column, Declared
+from foreseal.tables.reader import read_table
+from foreseal.tables.repeats import drop_repeats
+
+_LABELS_SHOWN = 50
+
+
+@dataclass(frozen=True)
+class Strata:
+    names: Sequence[str | None]
+    """None, for every attempt, and then labels such as `regime=up`."""
+    members: Flags
+    """By stratum, series and origin."""
+    cutpoints: Json
+    """By rule and series."""
+
+    @classmethod
+    def none(cls, series: int, origins: int) -> "Strata":
+        return cls([None], np.ones((1, series, origins), dtype=bool), {})
+
+
+def assign(releases: Releases, origins: Times, folder: Path, cutpoints: Json) -> Strata:
+    """`cutpoints` are those of an earlier stage, which stay frozen."""
+    plan, series = releases.plan, releases.series
+    family, cutpoints = plan.contract.family, dict(cutpoints)
+    membership = read_membership(plan, folder)
+    members = [np.ones((len(series), len(origins)), dtype=bool)]
+    for name, labels in sorted(family["strata"].items()):
+        if rule := family["rules"].get(name):
+            cutpoints[name] = _cutpoints(releases, rule, len(labels)) | cutpoints.get(name, {})
+            cuts = [cutpoints[name].get(one, [np.nan] * (len(labels) - 1)) for one in series]
+            measure = _measure(Past(releases, origins), rule)
+            codes = (measure[:, None, :] > np.array(cuts)[:, :, None]).sum(axis=1)
+            codes[np.isnan(measure) | np.isnan(cuts).any(axis=1, keepdims=True)] = -1
+        else:
+            assert membership is not None
+            codes = _listed(membership, name, labels, series, origins)
+        members += [codes == code for code in range(len(labels))]
+    return Strata([None, *plan.strata], np.array(members), cutpoints)
+
+
+def read_membership(plan: Plan, folder: Path) -> pl.DataFrame | None:
+    family = plan.contract.family
+    path = family["membership"]
+    if path is None:
+        return None
+    listed = {name: family["strata"][name] for name in sorted(family["strata"])}
+    listed = {name: labels for name, labels in listed.items() if name not in family["rules"]}
+    declared = Declared.of(family, "family")
+    layout = [Column("origin_at", "time"), Column("series", "text", optional=True)]
+    layout += [Column(name, "text", blank=True) for name in listed]
+    table = read_table(folder / path, path, declared, layout)
+    problems = [
+        f"row {row}: {name} is {label!r}, which is not one of {', '.join(labels)}"
+        for name, labels in listed.items()
+        for row, label in table.filter(~pl.col(name).is_in(labels))
+        .select("row", name)
+        .head(_LABELS_SHOWN)
+        .iter_rows()
+    ]
+    if problems:
+        hint = "correct the labels, or list them in family.strata"
+        raise InvalidInput(f"{path} has labels that the plan does not.", problems, hint=hint)
+    keys = [key for key in ("origin_at", "series") if key in table.columns]
+    return drop_repeats(table, keys, path, declared).with_columns(pl.col("origin_at").to_physical())
+
+
+def _listed(
+    table: pl.DataFrame, name: str, labels: Sequence[str], series: Sequence[str], origins: Times
+) -> Times:
+    times = table["origin_at"].to_numpy()
+    columns = np.searchsorted(origins, times).clip(max=len(origins) - 1)
+    planned = origins[columns] == times
+    given = _positions(table[name], labels)
+    codes = np.full((len(series), len(origins)), -1)
+    if "series" in table.columns and list(series) != [""]:
+        rows = _positions(table["series"], series)
+        planned &= rows >= 0
+        codes[rows[planned], columns[planned]] = given[planned]
+    else:
+        codes[:, columns[planned]] = given[planned]
+    return codes
+
+
+def _positions(column: pl.Series, labels: Sequence[str]) -> Times:
+    codes = column.cast(pl.Enum(labels), strict=False).to_physical()
+    return codes.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _measure(past: Past, rule: Json) -> Floats:
+    window = micros(rule["window"])
+    return past.change(window) if rule["rule"] == "trend" else past.volatility(window)
+
+
+def _cutpoints(releases: Releases, rule: Json, labels: int) -> dict[str, list[float]]:
+    training = releases.plan.training
+    assert training is not None
+    measures = _measure(
+        Past(releases, np.arange(training.start, training.stop, training.step)), rule
+    )
+    return {
+        series: np.quantile(known, np.arange(1, labels) / labels).tolist()
+        for series, measure in zip(releases.series, measures, strict=True)
+        if len(known := measure[np.isfinite(measure)]) >= labels
+    }

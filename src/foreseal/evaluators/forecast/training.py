@@ -1,0 +1,60 @@
+"""The data before the holdout, and scores on the selection period."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from foreseal.errors import InvalidInput
+from foreseal.evaluators.forecast.baselines import Baselines
+from foreseal.evaluators.forecast.design import training_span
+from foreseal.evaluators.forecast.evaluation import describe
+from foreseal.evaluators.forecast.intake.outcomes import read_outcomes
+from foreseal.evaluators.forecast.intake.submissions import read_predictions
+from foreseal.evaluators.forecast.plan import LATEST, Plan
+from foreseal.evaluators.forecast.releases import Releases, planned_series
+from foreseal.evaluators.forecast.rows import Logged, forecasts_from
+from foreseal.evaluators.forecast.strata import Strata
+from foreseal.evaluators.forecast.window import Field, Window
+from foreseal.evaluators.interface import Predictions
+from foreseal.study.opened import Data, Findings
+from foreseal.times import from_micros
+
+
+def training_outcomes(plan: Plan, data: Data) -> pl.DataFrame:
+    """The training span as it was known at the holdout's first origin."""
+    span = training_span(plan)
+    if span is None:
+        raise InvalidInput(
+            "The study has no training period.",
+            hint="register protocol.walk_forward or protocol.selection",
+        )
+    return read_outcomes(plan.contract, data).filter(
+        pl.col("time").is_between(span.first, span.last),
+        pl.col("available_at") <= from_micros(plan.holdout.grid.start),
+    )
+
+
+def training_data(plan: Plan, data: Data) -> pl.DataFrame:
+    # A later column could tell when a value would be revised.
+    return training_outcomes(plan, data).select("series", "time", "value", "available_at")
+
+
+def score_training(plan: Plan, data: Data, predictions: Predictions) -> Findings:
+    """Score the selection period or, without one, every training origin that matures in time."""
+    outcomes = training_outcomes(plan, data)
+    assert plan.training is not None
+    origins = np.array(plan.selection.grid if plan.selection else plan.training)
+    origins = origins[origins + max(plan.horizons) < plan.holdout.grid.start]
+    if not len(origins):
+        raise InvalidInput("No training origin has all its targets before the holdout.")
+    releases = Releases(plan, outcomes, planned_series(plan, outcomes, LATEST))
+    logged = [Logged(read_predictions(plan.contract, predictions))] if predictions else []
+    with np.errstate(all="ignore"):
+        baselines = Baselines(releases, origins)
+        forecasts = forecasts_from(releases, origins, logged, arrives=False)
+        forecasts |= {name: baselines.forecasts(one) for name, one in plan.baselines.items()}
+        strata = Strata.none(len(releases.series), len(origins))
+        found = describe(Window(Field(releases, origins, forecasts, strata), LATEST))
+    note = "These scores are on training data. They test nothing and spend no holdout."
+    return replace(found, notes=[note], details=found.details | {"folds": baselines.folds()})

@@ -1,0 +1,65 @@
+"""Everything that can be scored at one cutoff."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from foreseal import progress
+from foreseal.evaluators.forecast.forecasts import Attempts, Forecasts
+from foreseal.evaluators.forecast.plan import Plan
+from foreseal.evaluators.forecast.releases import Releases, Times
+from foreseal.evaluators.forecast.strata import Strata
+from foreseal.stats.draws import Draws
+from foreseal.stats.resampling import BlockResampler
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Field:
+    """One stage's forecasts, which every cutoff on the same vintage shares."""
+
+    releases: Releases
+    origins: Times
+    forecasts: Mapping[str, Forecasts]
+    strata: Strata
+
+
+class Window:
+    def __init__(self, field: Field, cutoff: int) -> None:
+        self.plan: Plan = field.releases.plan
+        self.series, self.origins, self.strata = field.releases.series, field.origins, field.strata
+        self.truth = field.releases.truth(field.origins, cutoff)
+        self.attempts = {
+            name: Attempts(self.plan, field.forecasts[name], self.truth)
+            for name in self.plan.models
+        }
+        terms = self.plan.protocol["bootstrap"]
+        draws = Draws(self.truth.units, terms["block"], terms["replicates"], terms["seed"])
+        self.resampler = BlockResampler(draws)
+
+
+def in_threads(what: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Results in order. Each item is computed alone, so no number depends on the thread count."""
+
+    def quietly(item: Item) -> Result:
+        with np.errstate(all="ignore"):
+            return work(item)
+
+    results = []
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    try:
+        with progress.task(what, len(items)) as advance:
+            for result in pool.map(quietly, items):
+                results.append(result)
+                advance(1)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
