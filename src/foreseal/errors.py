@@ -18,12 +18,15 @@ class ForesealError(Exception):
         self.hint = hint
 
     def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> list[str]:
         lines = [self.message, *(f"  - {line}" for line in self.problems[:PROBLEMS_SHOWN])]
         if len(self.problems) > PROBLEMS_SHOWN:
             lines.append(f"  ... and {len(self.problems) - PROBLEMS_SHOWN} more")
         if self.hint:
             lines.append(f"Next: {self.hint}")
-        return "\n".join(lines)
+        return lines
 
 
 class Mismatch(ForesealError):

@@ -14,10 +14,12 @@ PINNED_FILES = 250_000
 CODE_BYTES = 256 * MIB
 BUNDLE_ENTRIES = 1_000_000
 BUNDLE_BYTES = 64 << 30
+READ_BYTES = 1 << 30
 
-# These two bound a courtesy, so going past them is not an error.
+# These bound a courtesy, so going past them is not an error.
 KEPT_COPY_BYTES = 256 * MIB
-ROW_COMPARED_FILES = 1_000
+KEPT_COPY_FILES = 2_000
+ROW_COMPARED_FILES = 200
 
 
 def require_within(what: str, size: int, limit: int) -> None:

@@ -7,6 +7,7 @@ from foreseal.errors import InvalidInput
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
+CLOCK_TOLERANCE = timedelta(minutes=5)
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DURATION = re.compile(r"(-?[0-9]{1,9})([smhdw])")

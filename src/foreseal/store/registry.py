@@ -1,0 +1,199 @@
+"""A registry's layout over any backend, and the order in which it is written."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from foreseal.errors import InvalidInput, Mismatch
+from foreseal.store import schemas
+from foreseal.store.backend import Backend
+from foreseal.store.canonical import canonical_bytes, digest_of, require_storable
+from foreseal.store.hashing import hash_stream
+from foreseal.store.log import FORMAT, Entry, Log, entry_key, fork_key
+from foreseal.store.receipts import receipt_for, shortfall
+
+HEAD = "HEAD"
+REPAIR = "`foreseal recover` puts back what this user's state folder still holds"
+_GIT_FILES = {
+    ".gitattributes": b"* -text\nlog/** -merge\nHEAD -merge\n",
+    ".gitignore": b".tmp/\n.replaced/\n/data/\n",
+}
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+
+
+def object_key(digest: str) -> str:
+    return f"objects/{digest[:2]}/{digest}.json"
+
+
+def file_key(digest: str) -> str:
+    return f"files/{digest[:2]}/{digest}"
+
+
+def data_key(digest: str) -> str:
+    """Where data goes if, and only if, a user shares or bundles it."""
+    return f"data/{digest[:2]}/{digest}"
+
+
+def signature_key(digest: str) -> str:
+    return f"signatures/{digest[:2]}/{digest}.sig"
+
+
+def digest_in(key: str) -> str:
+    return key.rpartition("/")[2].partition(".")[0]
+
+
+def content_keys(entries: Iterable[Entry]) -> list[str]:
+    """The objects and files that these entries rest on."""
+    keys: dict[str, None] = {}
+    for entry in entries:
+        for digest in entry.fields["objects"]:
+            keys[object_key(digest)] = None
+        for digest in entry.fields["files"]:
+            keys[file_key(digest)] = None
+    return list(keys)
+
+
+@dataclass
+class Content:
+    """Objects and files to be written just before the entry that names them."""
+
+    objects: dict[str, bytes] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
+
+    def add_object(self, kind: str, fields: Mapping[str, Any]) -> str:
+        artifact = {"format": FORMAT, "kind": kind, **fields}
+        require_storable(artifact, f"The {kind}")
+        schemas.validate(artifact, kind, f"The {kind}")
+        content = canonical_bytes(artifact)
+        self.objects[digest := digest_of(content)] = content
+        return digest
+
+    def add_file(self, content: bytes) -> str:
+        self.files[digest := digest_of(content)] = content
+        return digest
+
+    def by_key(self) -> dict[str, bytes]:
+        objects = {object_key(digest): content for digest, content in self.objects.items()}
+        return objects | {file_key(digest): content for digest, content in self.files.items()}
+
+
+class Registry:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def read_log(self, *, check_head: bool = True) -> Log:
+        keys = [key for key in self.backend.keys("log") if key.endswith(".json")]
+        # Read before `catch_up`, HEAD can lag behind a concurrent writer but never lead it.
+        (head,) = self.backend.read_many([HEAD])
+        log = Log(lambda digest: self.read_checked(fork_key(digest)))
+        wanted = [entry_key(sequence) for sequence in range(1, len(keys) + 1)]
+        for key, raw in zip(wanted, self.backend.read_many(wanted), strict=True):
+            if raw is None:
+                raise self._gap(key, set(keys) - set(wanted))
+            log.add(Entry(raw, key))
+        # A listing made during other appends can skip an entry, so look past its end.
+        self.catch_up(log)
+        if unread := set(keys) - set(wanted) - {entry.key for entry in log.entries[len(keys) :]}:
+            raise self._gap(entry_key(log.length + 1), unread)
+        if check_head and (head or keys) and (problem := head_problem(head, log)):
+            raise Mismatch(f"{HEAD} and the log disagree: {problem}.", hint=REPAIR)
+        return log
+
+    def catch_up(self, log: Log) -> None:
+        while self.backend.exists(key := entry_key(log.length + 1)):
+            log.add(Entry(self.backend.read(key), key))
+
+    def append(self, log: Log, entry: Entry, signature: bytes | None) -> bool:
+        """Write the entry if `log`'s head is still the head. Its content must be stored first."""
+        if log.head is None:
+            for key, text in (_GIT_FILES | {HEAD: _head_line(None)}).items():
+                self.backend.create(key, text)
+        if signature:
+            self.backend.replace(signature_key(entry.digest), signature)
+        if not self.backend.create(entry_key(entry.sequence), entry.raw):
+            return False
+        log.add(entry)
+        self.mark_head(entry)
+        return True
+
+    def mark_head(self, head: Entry | None) -> None:
+        """Nothing links to the last entry, so HEAD is what shows that it was changed or lost."""
+        self.backend.replace(HEAD, _head_line(head))
+
+    def store(self, content: Mapping[str, bytes]) -> None:
+        for key, raw in content.items():
+            if not self.holds(key):
+                self.backend.replace(key, raw)
+
+    def holds(self, key: str) -> bool:
+        return self.fault(key) is None
+
+    def fault(self, key: str) -> str | None:
+        """What is wrong with a file that is named by its digest."""
+        try:
+            with self.backend.open(key) as stream:
+                return _fault(key, hash_stream(stream))
+        except FileNotFoundError:
+            return _fault(key, None)
+
+    def faults(self, keys: Iterable[str]) -> dict[str, str]:
+        """`fault` for many keys; objects are small enough to be read whole."""
+        objects, files = _partition(keys, lambda key: key.startswith("objects/"))
+        found = {key: self.fault(key) for key in files}
+        for key, raw in zip(objects, self.backend.read_many(objects), strict=True):
+            found[key] = _fault(key, None if raw is None else digest_of(raw))
+        return {key: fault for key, fault in found.items() if fault}
+
+    def read_checked(self, key: str) -> bytes:
+        raw = None
+        # A forged entry could name a path instead of a digest.
+        if _DIGEST.fullmatch(digest_in(key)) and ".." not in key:
+            (raw,) = self.backend.read_many([key])
+        fault = _fault(key, None if raw is None else digest_of(raw))
+        if raw is None or fault:
+            raise Mismatch(f"{fault}.", hint=REPAIR)
+        return raw
+
+    def read_object(self, digest: str) -> dict[str, Any]:
+        artifact: dict[str, Any] = orjson.loads(self.read_checked(object_key(digest)))
+        return artifact
+
+    def read_file(self, digest: str) -> bytes:
+        return self.read_checked(file_key(digest))
+
+    @staticmethod
+    def _gap(missing: str, others: set[str]) -> Mismatch:
+        return Mismatch(
+            f"The log's chain is broken: {missing} is missing.",
+            (f"{key} does not link to the chain" for key in sorted(others)),
+            hint=REPAIR,
+        )
+
+
+def head_problem(head: bytes | None, log: Log) -> str | None:
+    if head is None:
+        return f"{HEAD} is missing"
+    try:
+        return shortfall(head.decode("latin-1"), log)
+    except InvalidInput:
+        return f"{HEAD} does not hold a receipt"
+
+
+def _head_line(head: Entry | None) -> bytes:
+    return f"{receipt_for(head)}\n".encode()
+
+
+def _fault(key: str, digest: str | None) -> str | None:
+    if digest is None:
+        return f"{key} is missing"
+    return None if digest == digest_in(key) else f"{key} was changed: its digest is {digest[:12]}"
+
+
+def _partition(keys: Iterable[str], test: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+    sides: tuple[list[str], list[str]] = ([], [])
+    for key in keys:
+        sides[not test(key)].append(key)
+    return sides

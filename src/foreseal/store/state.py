@@ -1,0 +1,146 @@
+"""The user's state folder: what must outlive a rewound, copied or abandoned registry."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from foreseal.errors import Mismatch
+from foreseal.store.canonical import digest_of
+from foreseal.store.folder import Folder, writing
+from foreseal.store.hashing import hash_file
+from foreseal.store.log import Entry, Log
+from foreseal.store.registry import Registry, data_key, digest_in, signature_key
+
+
+def default_state_folder() -> Path:
+    if named := os.environ.get("FORESEAL_STATE"):
+        return Path(named)
+    import platformdirs
+
+    return platformdirs.user_state_path("foreseal", appauthor=False)
+
+
+class State:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.files = Folder(self.root)
+        self.mirror = Registry(self.files)
+        """Copies of the objects and files that this user wrote to any registry."""
+
+    def create(self) -> None:
+        """It holds copies of data, so only its owner may read it."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    # Entries
+
+    def keep_log(self, log: Log, registry: Registry) -> None:
+        """Pack the entries not kept yet, with their signatures, under the head's digest."""
+        packs = (log.by_digest.get(digest_in(key)) for key in self._keys("logs", log))
+        fresh = log.beyond(filter(None, packs))
+        signed = [entry.digest for entry in fresh if entry["signer"]]
+        found = registry.backend.read_many([signature_key(digest) for digest in signed])
+        signatures = dict(zip(signed, found, strict=True))
+        lines = [e.raw + b"\t" + (signatures.get(e.digest) or b"").hex().encode() for e in fresh]
+        if fresh:
+            self.files.replace(f"logs/{log.roots[0]}/{fresh[-1].digest}", b"\n".join(lines))
+
+    def kept_log(self, roots: list[str]) -> dict[str, tuple[bytes, bytes]]:
+        """Each kept entry's bytes and signature, by digest."""
+        kept = {}
+        for key in (key for root in roots for key in self.files.keys(f"logs/{root}")):
+            for line in self.files.read(key).splitlines():
+                raw, _, signature = line.partition(b"\t")
+                with suppress(ValueError):
+                    kept[digest_of(raw)] = (raw, bytes.fromhex(signature.decode()))
+        return kept
+
+    def roots_holding(self, digests: set[str]) -> list[str]:
+        """The kept logs that these entries belong to, for when the first cannot be read."""
+        packs = self.files.keys("logs")
+        return sorted({key.split("/")[1] for key in packs if digest_in(key) in digests})
+
+    def remember(self, log: Log, entry: Entry) -> None:
+        """Note an opening or a result, whose absence from the log is then a mismatch."""
+        self.files.replace(f"openings/{log.roots[0]}/{entry.digest}", entry.raw)
+
+    def vanished(self, log: Log) -> list[Entry]:
+        keys = self._keys("openings", log)
+        return [self._remembered(key) for key in keys if digest_in(key) not in log.by_digest]
+
+    def remembered_elsewhere(self, log: Log) -> list[Entry]:
+        keys = self.files.keys("openings")
+        return [self._remembered(key) for key in keys if key.split("/")[1] not in log.roots]
+
+    def _remembered(self, key: str) -> Entry:
+        return Entry(self.files.read(key), str(self.root / key))
+
+    def _keys(self, folder: str, log: Log) -> list[str]:
+        return [key for root in log.roots for key in self.files.keys(f"{folder}/{root}")]
+
+    # Data
+
+    def data_path(self, digest: str) -> Path:
+        return self.root / data_key(digest)
+
+    def keep_data(self, source: Path, digest: str) -> None:
+        target = self.data_path(digest)
+        if not target.is_file() or hash_file(target) != digest:
+            with writing(target, self.root / ".tmp") as stream:
+                if hash_file(source, stream.write) != digest:
+                    raise Mismatch(f"{source} changed while it was being read.")
+
+    # Conveniences that no standing depends on
+
+    def preferences(self, log: Log, study: str) -> dict[str, Any]:
+        """Where this user last had the study file, and the key that they registered it with."""
+        keys = [self._preferences_key(root, study) for root in log.roots]
+        found = next(filter(None, self.files.read_many(keys)), b"{}")
+        return dict(orjson.loads(found))
+
+    def prefer(self, log: Log, study: str, changes: Mapping[str, Any]) -> None:
+        merged = self.preferences(log, study) | dict(changes)
+        self.files.replace(self._preferences_key(log.roots[0], study), orjson.dumps(merged))
+
+    @staticmethod
+    def _preferences_key(root: str, study: str) -> str:
+        # Hashed, since two study names may differ only in case.
+        return f"preferences/{root}/{digest_of(study.encode())}"
+
+    def secret(self) -> bytes:
+        """Random bytes that tell this state folder's runs from another's."""
+        if not self.files.exists("secret"):
+            self.files.create("secret", os.urandom(16))
+        return self.files.read("secret")
+
+    # Running
+
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Held until the process ends, however it ends. Raises TimeoutError if it is taken."""
+        from filelock import FileLock
+
+        self.create()
+        return FileLock(self.root / "locks" / name, blocking=False)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder. One that a killed process left behind is removed first."""
+        for stale in (self.root / "work").glob("*"):
+            with suppress(TimeoutError), self.lock(stale.name):
+                self._discard(stale)
+        folder = self.root / "work" / os.urandom(8).hex()
+        with self.lock(folder.name):
+            try:
+                folder.mkdir(parents=True)
+                yield folder
+            finally:
+                self._discard(folder)
+
+    def _discard(self, folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            (self.root / "locks" / folder.name).unlink()
