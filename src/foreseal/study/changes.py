@@ -1,0 +1,84 @@
+"""Two versions of a study, field by field, with what got weaker."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from foreseal.study.contract import Json
+
+
+@dataclass(frozen=True)
+class Change:
+    field: str
+    old: Any
+    new: Any
+    weaker: bool
+
+    def __str__(self) -> str:
+        return f"{self.field}: {spell(self.old)} -> {spell(self.new)}"
+
+
+def spell(value: Any) -> str:
+    text = "(none)" if value is None else orjson.dumps(value).decode()
+    return text if len(text) <= 200 else f"{text[:197]}..."
+
+
+def _higher(old: Any, new: Any) -> bool:
+    """An absent margin is no margin at all."""
+    return old is not None and (new is None or new > old)
+
+
+def _lower(old: Any, new: Any) -> bool:
+    return old is not None and (new is None or new < old)
+
+
+def _dropped(old: Any, new: Any) -> bool:
+    return any(item not in (new or ()) for item in old or ())
+
+
+def _removed(old: Any, new: Any) -> bool:
+    return bool(old) and not new
+
+
+def _widened(old: Any, new: Any) -> bool:
+    return old is not None and (new is None or _dropped(new, old))
+
+
+def _became(value: str) -> Callable[[Any, Any], bool]:
+    return lambda old, new: old is not None and new == value
+
+
+_WEAKER_BY_NAME: dict[str, Callable[[Any, Any], bool]] = {
+    **dict.fromkeys(("alpha", "max_attempts"), _higher),
+    **dict.fromkeys(("replicates", "days"), _lower),
+    **dict.fromkeys(("tests", "metrics", "comparators", "horizons", "series"), _dropped),
+    **dict.fromkeys(("strata", "falsification", "rules"), _dropped),
+    **dict.fromkeys(("shadow", "timestamp_server", "confinement"), _removed),
+    **dict.fromkeys(("amend", "submit", "open"), _widened),
+    "block": lambda old, new: isinstance(old, int) and isinstance(new, int) and new < old,
+    "timing": _became("retrospective"),
+    "provenance": _became("none"),
+    "p_value": _became("percentile"),
+}
+
+
+def _is_weaker(path: tuple[str, ...], old: Any, new: Any) -> bool:
+    name = path[-1]
+    if "files" in path[:2] or path[0] == "vintage":
+        return False
+    if "strata" in path[:-1]:
+        return isinstance(old, list) and _dropped(old, new)
+    if isinstance(old, int | float) and name.startswith(("min_", "max_")):
+        return (_lower if name.startswith("min_") else _higher)(old, new)
+    return name in _WEAKER_BY_NAME and _WEAKER_BY_NAME[name](old, new)
+
+
+def changes(old: Json, new: Json, path: tuple[str, ...] = ()) -> Iterator[Change]:
+    for name in sorted(old.keys() | new.keys()):
+        before, after, here = old.get(name), new.get(name), (*path, name)
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from changes(before, after, here)
+        elif before != after or isinstance(before, bool) != isinstance(after, bool):
+            yield Change(".".join(here), before, after, _is_weaker(here, before, after))
