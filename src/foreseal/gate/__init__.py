@@ -1,0 +1,1 @@
+"""Every step that writes to the log or hands over outcomes."""

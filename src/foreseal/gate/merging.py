@@ -1,0 +1,78 @@
+"""Taking another copy's entries into the log, verbatim: after its head, or by a merge."""
+
+from collections.abc import Mapping
+
+from foreseal.errors import Mismatch, Refused
+from foreseal.gate.checks import require_passed
+from foreseal.gate.evidence import signature_check
+from foreseal.gate.session import Draft, Session
+from foreseal.gate.verifying import content_check
+from foreseal.store.log import Entry, Log, fork_key
+from foreseal.store.registry import Registry, content_keys, signature_key
+from foreseal.study.history import History
+
+Kept = Mapping[str, tuple[bytes, bytes]]
+"""An entry's bytes and its signature, by digest."""
+
+
+def absorb(session: Session, log: Log, kept: Kept, head: str, content: Registry) -> list[Entry]:
+    """Make `head` an ancestor of the log's head. Returns the entries that this added."""
+    registry = session.registry
+    unknown = _ancestry(kept, head, log)
+    for key in content_keys(unknown.values()):
+        if content.holds(key) and not registry.holds(key):
+            registry.backend.replace(key, content.read_checked(key))
+    for digest in unknown:
+        if signature := kept[digest][1]:
+            registry.backend.replace(signature_key(digest), signature)
+    while head not in log.by_digest:
+        line = _line(unknown, head, log)
+        continues = line[0].previous == (log.head.digest if log.head else None)
+        aside = unknown.keys() - log.by_digest.keys() - {e.digest for e in line if continues}
+        registry.store({fork_key(digest): unknown[digest].raw for digest in aside})
+        if continues:
+            all(registry.append(log, entry, None) for entry in line)
+        else:
+            session.write(log, Draft("merge", None, {"other": head}))
+        registry.catch_up(log)
+    return list(unknown.values())
+
+
+def reconcile(session: Session, other: Registry, *, merge: bool = True) -> list[Entry]:
+    theirs, ours = History(other.read_log()), session.registry.read_log()
+    fresh = [entry for entry in theirs.log.entries if entry.digest not in ours.by_digest]
+    require_passed(
+        [content_check(other, theirs, content_keys(fresh)), signature_check(other, theirs, fresh)]
+    )
+    if not fresh:
+        return []
+    if not merge and ours.head and ours.head.digest not in theirs.log.by_digest:
+        raise Refused(
+            f"{session.registry.backend.location} has entries that the source lacks.",
+            hint="`foreseal reconcile` keeps the entries of both",
+        )
+    signatures = other.backend.read_many([signature_key(entry.digest) for entry in fresh])
+    kept = {e.digest: (e.raw, sig or b"") for e, sig in zip(fresh, signatures, strict=True)}
+    return absorb(session, ours, kept, fresh[-1].digest, other)
+
+
+def _ancestry(kept: Kept, head: str, log: Log) -> dict[str, Entry]:
+    found: dict[str, Entry] = {}
+    waiting: list[str | None] = [head]
+    while waiting:
+        digest = waiting.pop()
+        if digest is None or digest in found or digest in log.by_digest:
+            continue
+        if digest not in kept:
+            raise Mismatch(f"No copy of the entry {digest[:12]} is held.")
+        entry = found[digest] = Entry(kept[digest][0], fork_key(digest))
+        waiting += [entry.previous, entry.fields.get("other")]
+    return found
+
+
+def _line(entries: Mapping[str, Entry], head: str, log: Log) -> list[Entry]:
+    """From just after the last entry that the log has, up to `head`."""
+    line = [entries[head]]
+    while (previous := line[-1].previous) and previous not in log.by_digest:
+        line.append(entries[previous])
+    return line[::-1]

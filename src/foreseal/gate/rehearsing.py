@@ -1,0 +1,86 @@
+"""`rehearse`: the study's code as it is now, on stand-in data, with nothing logged."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from foreseal.errors import Failed, InvalidInput
+from foreseal.gate import leaks
+from foreseal.gate.checking import propose, refuse_real_outcomes, stand_in_files
+from foreseal.gate.holdings import Holdings
+from foreseal.gate.plans import summary_of
+from foreseal.gate.recording import as_exploratory, last_words
+from foreseal.gate.running import private_folders, sandbox_for
+from foreseal.gate.session import Session
+from foreseal.gate.staging import stage_code, stage_vintage
+from foreseal.gate.studyfile import Located, StudyFile, files_in
+from foreseal.gate.submitting import load_submissions
+from foreseal.gate.vintages import pin_vintage
+from foreseal.study.contract import Json
+from foreseal.study.opened import _GATE_KEY, Findings, OpenedPlan, RunFailed
+
+
+def rehearse(
+    session: Session, study: StudyFile, stand_in: Sequence[Path], output: Path | None
+) -> Findings:
+    history = session.history()
+    proposal = propose(session, history, study)
+    files = _in_place_of_outcomes(study, proposal.vintage.fields["seal"], stand_in)
+    refuse_real_outcomes(history, proposal, files, "The stand-in")
+    pinned = pin_vintage(study, proposal.rows, files, study.files("inputs"))
+    inputs = leaks.footprint_of(study.files("inputs"), proposal.rows)
+    if study.built_in:
+        # Read as history, an input could supply the very outcomes that the stand-in lacks.
+        refuse_real_outcomes(history, proposal, study.files("inputs") | files, "An input")
+    else:
+        leaks.refuse_unopened(history, inputs, proposal.rows, "An input")
+    plan = history.current(study.contract.study)
+    submissions = []
+    if plan and plan["terms"] == summary_of(study)["terms"]:
+        entries = history.submissions(plan, exploratory=True)
+        submissions = load_submissions(session.registry, history, plan, entries)
+    with session.state.scratch() as scratch:
+        code = {name: raw for files in proposal.stored.values() for name, raw in files.items()}
+        folder = stage_code(scratch, code)
+        held = Holdings(session.registry, known=pinned.paths)
+        data = stage_vintage(scratch / "data", pinned.fields, held)
+        analyses = study.design.analyses
+        opened = OpenedPlan(
+            _GATE_KEY,
+            study.contract,
+            study.design.tests,
+            analyses,
+            {analysis.id: data for analysis in analyses},
+            folder,
+            submissions,
+            sandbox=sandbox_for(study, folder, private_folders(session, study, study.path)),
+        )
+        try:
+            findings = study.evaluator.evaluate(opened)
+        except RunFailed as error:
+            _copy_out(error.outputs, output)
+            raise Failed(error.message, [*error.problems, *last_words(error.outputs)]) from None
+        _copy_out(findings.outputs, output)
+    return replace(as_exploratory(findings), outputs={})
+
+
+def _in_place_of_outcomes(study: StudyFile, seal: Json | None, paths: Sequence[Path]) -> Located:
+    """Users' code opens the outcomes by name, so each stand-in takes the name of one."""
+    files = stand_in_files(paths)
+    if study.built_in:
+        return files
+    names = list(seal["files"]) if seal else study.declared("outcomes")
+    if len(names) != len(paths):
+        raise InvalidInput("Give one stand-in for each of the outcomes, in this order:", names)
+    renamed: Located = {}
+    for name, path in zip(names, paths, strict=True):
+        renamed |= files_in(path, name) if path.is_dir() else {name: str(path)}
+    return renamed
+
+
+def _copy_out(outputs: Mapping[str, Path], folder: Path | None) -> None:
+    for name, path in outputs.items() if folder else ():
+        assert folder is not None
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / name)

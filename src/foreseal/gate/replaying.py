@@ -1,0 +1,109 @@
+"""Recomputing a logged result from its opening, and comparing the two."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from foreseal.errors import ForesealError
+from foreseal.gate.holdings import Holdings
+from foreseal.gate.plans import Plan, load_plan
+from foreseal.gate.recording import findings_bytes, load_findings, tables_of
+from foreseal.gate.running import opened_plan, sandbox_for, stage_plan
+from foreseal.gate.sealed import decrypt
+from foreseal.gate.staging import stage_files, stage_vintage
+from foreseal.gate.studyfile import DATA_PARTS
+from foreseal.store.canonical import field_name
+from foreseal.store.log import Entry
+from foreseal.study.contract import Json
+from foreseal.study.history import History
+from foreseal.study.opened import Data
+
+TOLERANCE = 1e-9
+_MOST_DIFFERENCES = 20
+
+
+class NotReplayable(Exception):
+    """What a replay needs is not at hand, which proves nothing either way."""
+
+
+def replay(
+    held: Holdings,
+    history: History,
+    result: Entry,
+    scratch: Path,
+    *,
+    run_code: bool,
+    identity: Path | None,
+) -> list[str]:
+    """How the recomputed result differs from the recorded one."""
+    registry, opening = held.registry, history.entry(result["opening"])
+    plan = load_plan(registry, history.plan_of(opening))
+    runs_code = run_code and plan.design.program is not None
+    staged = {}
+    # Without its code, a command's result follows from the result.json that it wrote.
+    if plan.built_in or runs_code:
+        for digest in set(opening["vintages"].values()):
+            vintage = registry.read_object(digest)
+            staged[digest] = _stage(held, history, opening, vintage, scratch / digest, identity)
+    data = {name: staged.get(digest, Data({})) for name, digest in opening["vintages"].items()}
+    recorded = {} if runs_code else _recorded(held, plan, result, scratch / "recorded")
+    folder = stage_plan(registry, plan, scratch)
+    try:
+        sandbox = sandbox_for(plan, folder, []) if runs_code else None
+    except ForesealError as error:
+        raise NotReplayable(error.message) from None
+    opened = opened_plan(registry, history, plan, opening, data, folder, sandbox, recorded)
+    again = orjson.loads(findings_bytes(opening, plan.evaluator.evaluate(opened))[1])
+    before = tables_of(load_findings(registry, result))
+    del before["unreplayed"], again["unreplayed"]
+    return list(islice(_differences(before, again, ()), _MOST_DIFFERENCES))
+
+
+def _stage(
+    held: Holdings, history: History, opening: Entry, vintage: Json, folder: Path, key: Path | None
+) -> Data:
+    sealed = vintage["seal"] is not None
+    if sealed and key is None:
+        unsealings = history.of(opening["study"], "unsealing")
+        plain = [entry["vintage"] for entry in unsealings if entry["opening"] == opening.digest]
+        vintage = held.registry.read_object(plain[0]) if plain else vintage
+    for part in DATA_PARTS:
+        _require_at_hand(held, vintage[part], "give the data with --data")
+    data = stage_vintage(folder, vintage, held)
+    return decrypt(vintage, data, key) if sealed and key else data
+
+
+def _recorded(held: Holdings, plan: Plan, result: Entry, folder: Path) -> dict[str, Path]:
+    outputs = held.registry.read_object(result["result"])["outputs"]
+    needed = {name: digest for name, digest in outputs.items() if name == "result.json"}
+    if plan.built_in and plan.design.program is not None:
+        needed = outputs
+    _require_at_hand(held, needed, "allow --run-code")
+    return stage_files(folder, needed, held)
+
+
+def _require_at_hand(held: Holdings, files: dict[str, str], remedy: str) -> None:
+    for name, digest in files.items():
+        if not any(held.openers(name, digest)):
+            raise NotReplayable(f"{name} ({digest[:12]}) is not at hand; {remedy}")
+
+
+def _differences(before: Any, again: Any, path: tuple[str | int, ...]) -> Iterator[str]:
+    if before == again:
+        return
+    if isinstance(before, dict) and isinstance(again, dict) and before.keys() == again.keys():
+        for key in before:
+            yield from _differences(before[key], again[key], (*path, key))
+    elif isinstance(before, list) and isinstance(again, list) and len(before) == len(again):
+        for index, pair in enumerate(zip(before, again, strict=True)):
+            yield from _differences(*pair, (*path, index))
+    elif not (
+        isinstance(before, float)
+        and isinstance(again, float)
+        and math.isclose(before, again, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    ):
+        yield f"{field_name(path)}: recorded {before!r:.80}, recomputed {again!r:.80}"

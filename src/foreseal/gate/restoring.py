@@ -1,0 +1,62 @@
+"""`restore`: put pinned bytes back in the work tree, keeping whatever they replace."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from foreseal.errors import Mismatch
+from foreseal.gate.holdings import Holdings
+from foreseal.gate.plans import current_plan
+from foreseal.gate.session import Session
+from foreseal.gate.studyfile import portable_name
+from foreseal.gate.worktree import differences, find_study_file
+from foreseal.store.folder import writing
+
+KEPT = ".foreseal-replaced"
+
+
+@dataclass(frozen=True)
+class Restored:
+    files: list[str]
+    kept_in: Path | None
+    """Where the bytes that were replaced are now."""
+
+
+def restore(session: Session, study: str) -> Restored:
+    history = session.history()
+    plan = current_plan(session, history, study)
+    recorded = (session.folder.parent if session.folder else Path()) / plan.binding["study_file"]
+    study_file = find_study_file(session, history, plan.binding, study) or recorded
+    found = {d.name: d.pinned for d in differences(session, history, plan, study_file)}
+    if study_file.name in found:
+        found[study_file.name] = session.state.preferences(history.log, plan.study).get("text", "")
+    kept = study_file.parent / KEPT / session.now().strftime("%Y%m%dT%H%M%S.%f")
+    if outside := [name for name in found if portable_name(name).startswith("../")]:
+        # A registry from elsewhere must not choose unasked where this machine writes.
+        session.ask(f"This writes outside the study's folder: {', '.join(outside)}.")
+    held, absent = Holdings(session.registry, session.state), []
+    with session.state.scratch() as scratch:
+        for name, digest in found.items():
+            target, pinned = study_file.parent / name, scratch / "pinned"
+            if digest is not None and not held.copy(name, digest, pinned):
+                absent.append(name)
+                continue
+            if target.is_file():
+                _keep(target, kept, name)
+            if digest is None:
+                target.unlink()
+                continue
+            with writing(target) as stream, pinned.open("rb") as source:
+                shutil.copyfileobj(source, stream)
+    if absent:
+        raise Mismatch(
+            "No copy of the pinned bytes is held here, so these were left alone:", absent
+        )
+    return Restored(sorted(found), kept if kept.exists() else None)
+
+
+def _keep(path: Path, folder: Path, name: str) -> None:
+    with writing(folder / name.replace("../", "")) as stream, path.open("rb") as source:
+        shutil.copyfileobj(source, stream)
+    # It may be data, which must not reach git.
+    (folder.parent / ".gitignore").write_bytes(b"*\n")

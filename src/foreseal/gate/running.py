@@ -1,0 +1,166 @@
+"""`run`: verify, stage, log the opening, and only then hand over outcomes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from foreseal.errors import Refused
+from foreseal.gate.access import require_access
+from foreseal.gate.arrivals import logged_vintages, pin_arrival
+from foreseal.gate.holdings import Holdings, learn_rows
+from foreseal.gate.likeness import RowLibrary
+from foreseal.gate.opening import Opening
+from foreseal.gate.plans import Plan, current_plan
+from foreseal.gate.recording import load_findings, record_failure, record_result
+from foreseal.gate.schedule import exploratory_analyses, is_due, scheduled_analyses
+from foreseal.gate.sealed import require_key, unseal_opened
+from foreseal.gate.session import Draft, Session
+from foreseal.gate.staging import stage_code, stage_vintage
+from foreseal.gate.studyfile import Terms
+from foreseal.gate.submitting import load_submissions
+from foreseal.gate.verifying import require_intact, require_unchanged
+from foreseal.gate.worktree import require_study_file
+from foreseal.store.log import Entry
+from foreseal.store.registry import Registry, content_keys
+from foreseal.study.history import History
+from foreseal.study.opened import _GATE_KEY, Data, OpenedPlan, Sandbox
+
+
+def run(session: Session, study: str, *, exploratory: bool, retry: bool) -> Entry:
+    """Run what is due, and return the last result's entry."""
+    history = session.history()
+    plan = current_plan(session, history, study)
+    with _alone(session, history, plan):
+        history = session.history()
+        require_intact(session, history, plan.study)
+        study_file = require_study_file(session, history, plan, study)
+        require_unchanged(session, history, plan, study_file)
+        require_access(session, plan.entry, "open")
+        result = _run_once(session, plan, study_file, exploratory, retry)
+        while not exploratory and _more_is_due(session, plan):
+            try:
+                result = _run_once(session, plan, study_file, exploratory, retry)
+            except Refused as refusal:
+                session.notify(f"A later analysis is due, and was not run. {refusal}")
+                break
+        return result
+
+
+def sandbox_for(terms: Terms, folder: Path, hidden: list[Path | None]) -> Sandbox | None:
+    if terms.design.program is None:
+        return None
+    from foreseal.trust.confinement import prepare_sandbox
+
+    required = terms.contract.protocol["evidence"]["confinement"]
+    return prepare_sandbox(
+        terms.design.program, code_folder=folder, hidden=[*filter(None, hidden)], required=required
+    )
+
+
+def private_folders(session: Session, terms: Terms, study_file: Path) -> list[Path | None]:
+    """Where outcomes lie on this machine, so that users' code does not see them there."""
+    data = [(study_file.parent / name).resolve() for name in terms.declared("outcomes")]
+    folders = [path if path.is_dir() else path.parent for path in data]
+    return [study_file.parent, session.folder, session.state.root, *folders]
+
+
+def stage_plan(registry: Registry, plan: Plan, scratch: Path) -> Path:
+    return stage_code(scratch, {n: registry.read_file(d) for n, d in plan.stored_files.items()})
+
+
+def opened_plan(
+    registry: Registry,
+    history: History,
+    plan: Plan,
+    opening: Entry,
+    data: Mapping[str, Data],
+    folder: Path,
+    sandbox: Sandbox | None,
+    recorded: Mapping[str, Path] | None = None,
+) -> OpenedPlan:
+    """All that follows from the opening's entry, so that a replay gets the same."""
+    past, earlier = history.as_of(opening), opening["earlier"]
+    return OpenedPlan(
+        _GATE_KEY,
+        plan.contract,
+        plan.artifacts["family"]["tests"],
+        [analysis for analysis in plan.design.analyses if analysis.id in opening["analyses"]],
+        data,
+        folder,
+        load_submissions(registry, past, plan.entry, past.scored_by(opening)),
+        earlier and load_findings(registry, history.entry(earlier)),
+        sandbox,
+        recorded or {},
+    )
+
+
+@contextmanager
+def _alone(session: Session, history: History, plan: Plan) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(
+                session.state.lock(f"{history.log.roots[0][:16]}-{plan.digest[:16]}")
+            )
+        except TimeoutError:
+            raise Refused(f"Another process is running {plan.label}.") from None
+        yield
+
+
+def _more_is_due(session: Session, plan: Plan) -> bool:
+    return any(is_due(a, session.now()) for a in session.history().pending(plan.entry)[:1])
+
+
+def _run_once(
+    session: Session, plan: Plan, study_file: Path, exploratory: bool, retry: bool
+) -> Entry:
+    history, state, rows = session.history(), session.state, RowLibrary(session.state)
+    choose = exploratory_analyses if exploratory else scheduled_analyses
+    analyses = choose(history, plan, session.now())
+    every = logged_vintages(history, plan)
+    logged = {analysis.id: every[analysis.id] for analysis in analyses if analysis.id in every}
+    arrival = None if len(logged) == len(analyses) else pin_arrival(plan, study_file, rows)
+    learn_rows(session, history, rows)
+    intent = Opening(session, plan, analyses, logged, arrival, rows, exploratory, retry)
+    # Decided once before the costly staging, and again on the head that is appended to.
+    intent.drafts(history, None)
+    vintages = intent.vintages()
+    with state.scratch() as scratch:
+        folder = stage_plan(session.registry, plan, scratch)
+        sandbox = sandbox_for(plan, folder, private_folders(session, plan, study_file))
+        held = Holdings(session.registry, state, study_file, arrival.paths if arrival else {})
+        distinct = {id(vintage): vintage for vintage in vintages.values()}
+        staged = {key: stage_vintage(scratch / str(key), v, held) for key, v in distinct.items()}
+        for key, vintage in distinct.items():
+            require_key(session, vintage, staged[key])
+        _keep_study(session, history, plan)
+
+        def decide(history: History) -> list[Draft]:
+            drafts = intent.drafts(history, sandbox.confinement if sandbox else None)
+            if arrival:
+                arrival.keep_copies(state)
+            rows.keep()
+            return drafts
+
+        opening = session.append(decide)
+        assert opening is not None
+        try:
+            for key, vintage in distinct.items():
+                staged[key] = unseal_opened(session, plan, opening, vintage, staged[key], rows)
+            data = {name: staged[id(vintage)] for name, vintage in vintages.items()}
+            history = session.history()
+            opened = opened_plan(session.registry, history, plan, opening, data, folder, sandbox)
+            findings = plan.evaluator.evaluate(opened)
+        except Exception as error:
+            raise record_failure(session, opening, error, scratch) from error
+        return record_result(session, opening, findings)
+
+
+def _keep_study(session: Session, history: History, plan: Plan) -> None:
+    """What teammates wrote is needed too, if this opening ever has to be put back."""
+    mirror = session.state.mirror
+    entries = [
+        e for kind in ("plan", "submission", "vintage") for e in history.of(plan.study, kind)
+    ]
+    for key in content_keys(entries):
+        if not mirror.backend.exists(key) and session.registry.holds(key):
+            mirror.store({key: session.registry.read_checked(key)})

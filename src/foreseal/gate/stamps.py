@@ -1,0 +1,58 @@
+"""Trusted time: asking for a token over the log's head, and what is still owed one."""
+
+from foreseal.errors import Failed, InvalidInput, Refused
+from foreseal.gate.session import Draft, Session
+from foreseal.gate.studyfile import Terms
+from foreseal.store.log import Entry
+from foreseal.store.registry import Content
+from foreseal.study.history import History
+from foreseal.times import CLOCK_TOLERANCE, format_instant
+
+
+def stamp(session: Session, server: str) -> Entry:
+    from foreseal.trust.timestamps import request_token, token_time
+
+    head = session.history().log.head
+    if head is None:
+        raise InvalidInput("The registry is empty, so there is nothing to stamp.")
+    token = request_token(server, head.digest)
+    stamped, now = token_time(token, head.digest), max(session.now(), head.time)
+    # Logged, such a token would fail every later check of the registry.
+    if abs(stamped - now) > CLOCK_TOLERANCE:
+        raise Failed(
+            f"The server's time, {format_instant(stamped)}, contradicts this log's, "
+            f"{format_instant(now)}.",
+            hint="correct the clock",
+        )
+    content = Content()
+    fields = {"head": head.digest, "token": content.add_file(token)}
+    return session.record(Draft("stamp", None, fields, content))
+
+
+def first_stamp(history: History, entry: Entry) -> Entry | None:
+    """The earliest stamp whose token covers this entry."""
+    return next((s for s in history.all("stamp") if entry.within(history.entry(s["head"]))), None)
+
+
+def owes_stamp(history: History, plan: Entry) -> bool:
+    entries = (plan, *history.submissions(plan)) if plan["needs_stamp"] else ()
+    return not all(first_stamp(history, entry) for entry in entries)
+
+
+def stamp_if_required(session: Session, terms: Terms, plan: Entry) -> None:
+    if owes_stamp(session.history(), plan):
+        try:
+            stamp(session, terms.contract.protocol["evidence"]["timestamp_server"])
+        except (Failed, InvalidInput) as error:
+            session.notify(
+                f"Logged, but a timestamp is owed: {error.message} "
+                f"Run `foreseal stamp {plan['study']}` when the server answers."
+            )
+
+
+def require_stamp(history: History, plan: Entry) -> None:
+    if owes_stamp(history, plan):
+        raise Refused(
+            f"The plan of {plan['study']} requires trusted time, and a timestamp is owed.",
+            hint=f"foreseal stamp {plan['study']}",
+        )
