@@ -1,0 +1,1 @@
+"""What a reviewer reads and checks: results, reports, bundles and audits."""
