@@ -1,0 +1,47 @@
+"""Preregister, enforce and audit evaluations of forecasts and models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from foreseal.api.project import Project
+    from foreseal.api.standalone import audit, digest, make_key, scaffold, seal
+    from foreseal.errors import Failed, ForesealError, InvalidInput, Mismatch, Refused
+    from foreseal.evaluators.forecast.splitter import WalkForward
+    from foreseal.review.auditing import Audit
+    from foreseal.review.results import Result
+
+# Imported on first use, so that the command line starts without them.
+_HOMES = {
+    "Project": "api.project",
+    **dict.fromkeys(("audit", "digest", "make_key", "scaffold", "seal"), "api.standalone"),
+    **dict.fromkeys(("Failed", "ForesealError", "InvalidInput", "Mismatch", "Refused"), "errors"),
+    "WalkForward": "evaluators.forecast.splitter",
+    "Audit": "review.auditing",
+    "Result": "review.results",
+}
+
+__all__ = [
+    "Audit",
+    "Failed",
+    "ForesealError",
+    "InvalidInput",
+    "Mismatch",
+    "Project",
+    "Refused",
+    "Result",
+    "WalkForward",
+    "audit",
+    "digest",
+    "make_key",
+    "scaffold",
+    "seal",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

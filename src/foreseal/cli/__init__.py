@@ -1,0 +1,22 @@
+"""The command line, which only parses and prints."""
+
+import gc
+import os
+import sys
+
+
+def main() -> None:
+    # A command is short and builds few cycles, while a long log makes each collection slow.
+    gc.disable()
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    from foreseal.cli.app import run
+
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Otherwise Python reports the same failure again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
+    sys.exit(status)

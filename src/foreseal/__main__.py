@@ -1,0 +1,3 @@
+from foreseal.cli import main
+
+main()

@@ -1,0 +1,98 @@
+"""What needs no registry."""
+
+import re
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from foreseal.api.arguments import File, path_or_none, paths, public
+from foreseal.errors import InvalidInput
+from foreseal.study.contract import Json
+
+if TYPE_CHECKING:
+    from foreseal.review.auditing import Audit
+
+
+@public
+def audit(
+    bundle: File,
+    *,
+    signers: File | None = None,
+    revoked: File | None = None,
+    roots: File | None = None,
+    receipts: Sequence[str] = (),
+    data: File | Iterable[File] = (),
+    identity: File | None = None,
+    run_code: bool = False,
+    report: File | None = None,
+) -> "Audit":
+    """Check a bundle; see `passed` on what it returns. Bundled code runs only with `run_code`."""
+    from foreseal.gate.evidence import Trust
+    from foreseal.review.auditing import Auditor
+    from foreseal.review.bag import open_bag
+
+    trust = Trust(path_or_none(signers), path_or_none(revoked), path_or_none(roots), receipts)
+    with open_bag(Path(bundle)) as bag:
+        key, page = path_or_none(identity), path_or_none(report)
+        return Auditor(bag, trust, paths(data), run_code, key, page).audit()
+
+
+@public
+def digest(file: File, *, field: str | None = None) -> Json:
+    """A file's digests and, for a contract that carries its own, the forms that match it."""
+    from foreseal.review.contracts import digest_file
+
+    return digest_file(Path(file), field)
+
+
+@public
+def scaffold(
+    study_file: File,
+    *,
+    evaluator: str = "forecast",
+    hub: File | None = None,
+    target: str | None = None,
+) -> Path:
+    """Write a commented study file, from a template or from a hub's `tasks.json`."""
+    from foreseal.evaluators import CURRENT_METHODS
+
+    path = Path(study_file)
+    stem = path.absolute().parent.name if path.stem == "study" else path.stem
+    name = re.sub(r"[^A-Za-z0-9._-]+", "-", stem).strip("._-")[:100] or "my-study"
+    if evaluator not in CURRENT_METHODS:
+        raise InvalidInput(f"{evaluator!r} is not one of {', '.join(CURRENT_METHODS)}.")
+    if path.exists() or path.suffix.lower() != ".toml":
+        raise InvalidInput(f"{path} exists already, or does not end in .toml.")
+    if hub:
+        from foreseal.evaluators.forecast.intake.scaffold import scaffold_from_hub
+
+        text = scaffold_from_hub(Path(hub), target, name)
+    else:
+        template = files("foreseal.evaluators") / evaluator / "template.toml"
+        text = template.read_text(encoding="utf-8").replace('"my-study"', f'"{name}"', 1)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+@public
+def seal(study_file: File, recipients: Sequence[str], output: File) -> Path:
+    """As a custodian, validate and encrypt a study's outcomes. `output` ends in `.seal.json`."""
+    from foreseal.gate.sealed import seal
+    from foreseal.gate.studyfile import load_study_file
+
+    seal(load_study_file(Path(study_file)), recipients, Path(output))
+    return Path(output)
+
+
+@public
+def make_key(file: File, *, passphrase: str | None = None) -> Json:
+    """Write a new Ed25519 SSH key and its `.pub` file."""
+    from foreseal.trust import signing
+
+    path = Path(file).absolute()
+    if any((folder / "HEAD").is_file() and (folder / "log").is_dir() for folder in path.parents):
+        raise InvalidInput(f"{path} is inside a registry, which must never hold a private key.")
+    public_key = signing.make_key(path, passphrase)
+    return {"public_key": public_key, "fingerprint": signing.fingerprint(public_key)}

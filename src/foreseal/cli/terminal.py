@@ -1,0 +1,115 @@
+"""Writing to the terminal, where users' text must stay text."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from foreseal.errors import ForesealError
+from foreseal.progress import Advance
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Escape codes, and the marks that reverse the direction of what follows.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
+_STYLES = {
+    **dict.fromkeys(("confirmatory", "passed", "eligible_for_human_review"), "green"),
+    **dict.fromkeys(("exploratory", "not checked", "inconclusive", "blocked", "weaker"), "yellow"),
+    **dict.fromkeys(("failed", "negative"), "red"),
+}
+
+
+def plain(value: object) -> str:
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+
+
+def say(*lines: object) -> None:
+    sys.stdout.write("".join(f"{plain(line)}\n" for line in lines))
+
+
+def warn(*lines: object) -> None:
+    sys.stderr.write("".join(f"{plain(line)}\n" for line in lines))
+
+
+def bullets(items: Iterable[object]) -> None:
+    say(*(f"  - {item}" for item in items))
+
+
+def print_json(value: Any) -> None:
+    import orjson
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(orjson.dumps(value, default=str, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def complain(error: ForesealError, *, as_json: bool) -> None:
+    first, *rest = error.lines()
+    warn(f"foreseal: {first}", *rest)
+    if as_json:
+        fields = {"message": plain(error.message), "problems": [*map(plain, error.problems)]}
+        print_json({"error": type(error).__name__, **fields, "hint": error.hint})
+
+
+def cell(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(cell, value))}]"
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else plain(value)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Fitted and coloured on a terminal; elsewhere never wrapped, so that it can be searched."""
+    lines = [list(headers), *([cell(value) for value in row] for row in rows)]
+    used = [index for index in range(len(headers)) if any(line[index] for line in lines[1:])]
+    lines = [[line[index] for index in used] for line in lines]
+    if not used:
+        return
+    if sys.stdout.isatty() and len(lines) < 500:
+        _draw(lines)
+        return
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    sys.stdout.write("\n".join(padded) + "\n")
+
+
+def _draw(lines: list[list[str]]) -> None:
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    drawn = Table(
+        *(Column(Text(name), overflow="fold") for name in lines[0]), box=None, pad_edge=False
+    )
+    for line in lines[1:]:
+        drawn.add_row(*(Text(text, style=_STYLES.get(text, "")) for text in line))
+    _console(stderr=False).print(drawn)
+
+
+def _console(*, stderr: bool) -> "Console":
+    import os
+
+    from rich.console import Console
+
+    return Console(stderr=stderr, color_system=None if os.environ.get("NO_COLOR") else "auto")
+
+
+@contextmanager
+def progress_bar(description: str, total: int) -> Iterator[Advance]:
+    """Drawn only once the work has taken long enough to wonder about."""
+    from time import monotonic
+
+    from rich.progress import Progress
+
+    bar = Progress(console=_console(stderr=True), transient=True)
+    task, start = bar.add_task(description, total=total), monotonic()
+
+    def advance(amount: int) -> None:
+        bar.advance(task, amount)
+        if monotonic() - start > 0.5:
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
