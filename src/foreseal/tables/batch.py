@@ -4,7 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
 from foreseal.tables.cells import BadCells, NeedsOwnFile, by_distinct, to_text
@@ -42,6 +44,12 @@ class Batch:
         return (
             self if keep.all(ignore_nulls=False) else replace(self, cells=self.cells.filter(keep))
         )
+
+    def take(self, places: NDArray[np.int64]) -> "Batch":
+        return replace(self, cells=self.cells[places])
+
+    def select(self, *names: str) -> "Batch":
+        return replace(self, cells=self.cells.select(names))
 
     def typed(self, names: Collection[str] | None = None) -> pl.DataFrame:
         """`file`, `row` and these columns, or all. Text comes as categories."""

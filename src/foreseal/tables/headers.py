@@ -66,7 +66,11 @@ class Wanted:
                 for layout in self.layouts
                 for names in headers or [[]]
             ),
-            key=lambda fit: (len(fit[0]) - sum(map(self._needed, fit[1])), -len(fit[2])),
+            key=lambda fit: (
+                len(fit[0]) - sum(map(self._needed, fit[1])),
+                len(fit[0]),
+                -len(fit[2]),
+            ),
         )
         problems = [f"no column {self._spellings(column)[0]!r}" for column in absent]
         if not names:

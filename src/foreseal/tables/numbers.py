@@ -73,17 +73,11 @@ def _parse(cells: pl.Series, declared: Declared, dots: Dots, one_file: bool) -> 
         if is_missing(trimmed(unread), declared).all():
             return plain
     text = trimmed(cells)
-    text = _without_ornament(blanked(text, is_missing(text, declared)))
+    text = without_ornament(blanked(text, is_missing(text, declared)))
     if dots is Dots.DECIMAL:
         text = blanked(text, plain.is_not_null())
     mark = declared.decimal or _decimal_mark(cells, text, declared, dots, one_file)
-    group = "," if mark == "." else "."
-    grouped = text.str.contains(
-        rf"^[+-]?[1-9][0-9]{{0,2}}([{group}][0-9]{{2,3}})*[{group}][0-9]{{3}}([{mark}][0-9]*)?$"
-    )
-    digits = text.str.replace_all(group, "", literal=True).str.replace(",", ".", literal=True)
-    numbers = blanked(digits, text.str.contains(group, literal=True) & ~grouped)
-    numbers = numbers.cast(pl.Float64, strict=False)
+    numbers = read_with_mark(text, mark)
     bad = text.is_not_null() & numbers.is_null()
     if bad.any():
         words = text.filter(bad & ~text.str.contains(r"\d") & (text.str.len_chars() <= 12))
@@ -92,7 +86,25 @@ def _parse(cells: pl.Series, declared: Declared, dots: Dots, one_file: bool) -> 
     return numbers.fill_null(plain) if dots is Dots.DECIMAL else numbers
 
 
-def _without_ornament(text: pl.Series) -> pl.Series:
+def read_with_mark(text: pl.Series, mark: str) -> pl.Series:
+    """Null where a cell is no number. The other mark may only group thousands."""
+    group = "," if mark == "." else "."
+    thousands = rf"^[+-]?[1-9][0-9]{{0,2}}([{group}][0-9]{{2,3}})*[{group}][0-9]{{3}}"
+    grouped = text.str.contains(rf"{thousands}([{mark}][0-9]*)?$")
+    digits = text.str.replace_all(group, "", literal=True).str.replace(",", ".", literal=True)
+    digits = blanked(digits, text.str.contains(group, literal=True) & ~grouped)
+    return digits.cast(pl.Float64, strict=False)
+
+
+def count_marks(text: pl.Series) -> tuple[int, int]:
+    """How many cells can only have a decimal point, and how many only a decimal comma."""
+    telling = text.filter(~text.str.contains(_COULD_BE_GROUPED))
+    point = telling.str.contains(r"^[^.]*\.[0-9]+([eE].*)?$|^[^.]*,[0-9]{2,3},[0-9]{3}$")
+    comma = telling.str.contains(r"^[^,]*,[0-9]+([eE].*)?$|^[^,]*\.[0-9]{3}\.[0-9]{3}$")
+    return int(point.sum()), int(comma.sum())
+
+
+def without_ornament(text: pl.Series) -> pl.Series:
     """Undo typographic minus signs, accountants' negatives, and spaces between thousands."""
     if not text.str.contains(r"[^0-9.,eE+-]|-$").any():
         return text
@@ -110,12 +122,10 @@ def _decimal_mark(
         return "."
     if not one_file:
         raise NeedsOwnFile
-    open_cells = text.str.contains(_COULD_BE_GROUPED)
-    telling = text.filter(~open_cells)
-    point = telling.str.contains(r"^[^.]*\.[0-9]+([eE].*)?$|^[^.]*,[0-9]{2,3},[0-9]{3}$").sum()
-    comma = telling.str.contains(r"^[^,]*,[0-9]+([eE].*)?$|^[^,]*\.[0-9]{3}\.[0-9]{3}$").sum()
+    point, comma = count_marks(text)
     if bool(point) == bool(comma):
         advice = declared.advice('decimal = "," or decimal = "."')
+        open_cells = text.str.contains(_COULD_BE_GROUPED)
         refuse(cells, open_cells, "could have a decimal mark or a thousands separator", advice)
     # Where both are in use, the rarer spelling is refused as not a number.
     return "," if comma > point else "."

@@ -61,6 +61,10 @@ def _read_tails(tails: pl.Series) -> pl.Series:
     return blanked(clocks, tails.str.contains(PAST_MICROSECONDS))
 
 
+def looks_like_time(text: pl.Series) -> pl.Series:
+    return text.str.contains(f"(?i){_WHOLE}")
+
+
 def read_spelled(
     cells: pl.Series, text: pl.Series, declared: Declared, *, one_file: bool
 ) -> pl.DataFrame:

@@ -1,0 +1,212 @@
+"""Hubverse model output, which has a row for each quantile, as one row for each prediction.
+
+Neighbouring rows nearly always describe one prediction. Each such run is checked once, and
+only the level and the value are handled row by row.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
+from foreseal.evaluators.forecast.intake.layouts import KEY, hub_selection
+from foreseal.evaluators.forecast.intake.rows import is_selected, refuse_rows
+from foreseal.evaluators.forecast.intake.screening import (
+    DESCRIPTION,
+    LEAD,
+    WEIGHT,
+    Screen,
+    refuse_targets,
+    value_columns,
+)
+from foreseal.evaluators.forecast.intake.wide import lacks_output
+from foreseal.evaluators.forecast.names import micros
+from foreseal.tables.batch import FILE, ROW, Batch
+from foreseal.tables.cells import by_distinct
+from foreseal.tables.instants import INSTANT
+from foreseal.tables.repeats import counted, describe_repeats
+
+_PER_ROW = (ROW, "output_type_id", "value")
+_LEVEL_TOLERANCE = 1e-7
+"""Wide enough for a level that was stored as a 32-bit float."""
+
+
+@dataclass(frozen=True)
+class _Part:
+    runs: pl.DataFrame
+    """Each run's description, and as its weight, how many of the entries below are its own."""
+    slots: NDArray[np.int16]
+    """0 for the point, and from 1 the quantiles."""
+    values: NDArray[np.float64]
+    rows: NDArray[np.uint32]
+
+
+class HubOutput:
+    def __init__(self, screen: Screen) -> None:
+        self._screen, self._plan = screen, screen.plan
+        self._point = (self._plan.protocol["hub"] or {"point": "median"})["point"]
+        self._parts: list[_Part] = []
+        self._targets: set[str] = set()
+
+    def add(self, batch: Batch) -> None:
+        starts = np.flatnonzero(_changes(batch.cells.drop(_PER_ROW)))
+        lengths = np.diff(starts, append=len(batch.cells))
+        runs = self._planned_runs(batch.take(starts), lengths)
+        is_kept = np.zeros(len(starts), bool)
+        is_kept[runs["run"].to_numpy()] = True
+        entries = batch.select(FILE, *_PER_ROW).filter(pl.Series(np.repeat(is_kept, lengths)))
+        kept = lengths[is_kept]
+        slots = self._slots(entries, np.repeat(runs["is_point"].to_numpy(), kept))
+        if not (is_planned := slots >= 0).all():
+            self._screen.leave_out("other quantile levels", int((~is_planned).sum()))
+            kept = np.add.reduceat(is_planned, kept.cumsum() - kept, dtype=np.int64)
+            entries, slots = entries.filter(pl.Series(is_planned)), slots[is_planned]
+        values = entries.typed(["value"])
+        runs = runs.select(FILE, ROW, *DESCRIPTION, pl.Series(WEIGHT, kept, pl.UInt32))
+        runs = runs.filter(pl.col(WEIGHT) > 0)
+        self._parts.append(_Part(runs, slots, values["value"].to_numpy(), values[ROW].to_numpy()))
+
+    def predictions(self) -> list[pl.DataFrame]:
+        if not self._parts:
+            return []
+        runs = pl.concat(part.runs for part in self._parts)
+        order = runs.select(pl.arg_sort_by(DESCRIPTION, maintain_order=True)).to_series()
+        ordered = runs[order]
+        is_first = _changes(ordered.select(DESCRIPTION))
+        places = np.empty(len(runs), np.int64)
+        places[order.to_numpy()] = is_first.cumsum() - 1
+        described = ordered.filter(pl.Series(is_first)).drop(WEIGHT)
+        del ordered, runs
+
+        names = value_columns(self._plan)
+        values = np.full((len(names), len(described)), np.nan)
+        filled = np.zeros(values.shape, bool)
+        for part, cells in zip(self._parts, self._cells(places, len(described)), strict=True):
+            values.reshape(-1)[cells] = part.values
+            filled.reshape(-1)[cells] = True
+        if np.count_nonzero(filled) < sum(len(part.slots) for part in self._parts):
+            raise self._duplicates(places, len(described))
+        self._parts.clear()
+        self._require_points(described, filled[0])
+        columns = [pl.Series(n, v, nan_to_null=True) for n, v in zip(names, values, strict=True)]
+        return [described.hstack(columns)]
+
+    def _planned_runs(self, batch: Batch, lengths: NDArray[np.int64]) -> pl.DataFrame:
+        """Rows of other targets need not have times, so they go before anything is converted."""
+        selection, screen = hub_selection(self._plan.protocol), self._screen
+        types = by_distinct(
+            batch.typed(["output_type"])["output_type"], lambda t: t.str.to_lowercase()
+        )
+        is_target, is_point = is_selected(batch, selection), types == self._point
+        keep = is_target & (is_point | (types == "quantile"))
+        screen.leave_out("other targets", int(lengths[~is_target.to_numpy()].sum()))
+        screen.leave_out("other output types", int(lengths[(is_target & ~keep).to_numpy()].sum()))
+        batch = batch.filter(keep)
+        if "target" in batch.cells.columns and "target" not in selection:
+            self._require_one_target(batch.typed(["target"])["target"])
+        extra = pl.DataFrame({"is_point": is_point, WEIGHT: lengths}).with_row_index("run")
+        runs = batch.typed(set(batch.cells.columns) - set(_PER_ROW)).hstack(extra.filter(keep))
+        runs = screen.passed(self._with_target(runs), batch)
+        unused = [m for m in self._plan.submitted if not self._plan.gives_point(m)]
+        if (is_unused := runs["is_point"] & runs["model"].cast(pl.String).is_in(unused)).any():
+            screen.leave_out(
+                "other output types", int(lengths[runs["run"].filter(is_unused)].sum())
+            )
+        return runs.filter(~is_unused)
+
+    def _require_one_target(self, targets: pl.Series) -> None:
+        self._targets |= set(targets.unique().drop_nulls())
+        if len(self._targets) > 1:
+            raise InvalidInput(
+                "The submission has several targets, and the plan names none.",
+                sorted(map(repr, self._targets)),
+                hint='add target = "..." under [protocol.hub] in the study file',
+            )
+
+    def _with_target(self, runs: pl.DataFrame) -> pl.DataFrame:
+        """A hub counts horizons in a unit that its files do not name, so the plan's is used."""
+        if "horizon" not in runs.columns:
+            if "target_at" not in runs.columns and len(runs):
+                raise InvalidInput(f"{runs[FILE][0]} has neither 'target_end_date' nor 'horizon'.")
+            runs = runs if len(runs) else runs.with_columns(target_at="origin_at")
+            self._screen.refuse_stray_targets(runs)
+            return runs
+        steps = by_distinct(runs["horizon"], lambda text: text.cast(pl.Float64, strict=False))
+        refuse_rows(
+            runs.filter(~((steps.abs() < 1e5) & (steps == steps.round())).fill_null(False)),
+            "A horizon is not a whole number of steps.",
+            lambda row: f"horizon {row['horizon'][:60]!r}",
+        )
+        unit = min(micros(f"1{name[-1]}") for name in self._plan.horizon_names)
+        if "target_at" not in runs.columns:
+            target = pl.col("origin_at").to_physical() + steps.cast(pl.Int64) * unit
+            return runs.with_columns(target_at=target.cast(INSTANT))
+        fits = [steps.cast(pl.Int64) * each == LEAD for each in (unit, self._plan.every)]
+        refuse_targets(runs.filter(~pl.any_horizontal(fits)), "horizon")
+        return runs
+
+    def _slots(self, entries: Batch, is_point: NDArray[np.bool_]) -> NDArray[np.int16]:
+        """-1 for a level that the plan does not have."""
+        levels, no_level = np.array([np.inf, *self._plan.levels]), -2
+
+        def slots_of(text: pl.Series) -> pl.Series:
+            given = text.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+            with np.errstate(invalid="ignore"):
+                gaps = np.abs(given[:, None] - levels)
+            slots = np.where(gaps.min(axis=1) < _LEVEL_TOLERANCE, gaps.argmin(axis=1), -1)
+            return pl.Series(np.where((given >= 0) & (given <= 1), slots, no_level), dtype=pl.Int16)
+
+        ids = entries.typed(["output_type_id"])
+        slots = by_distinct(ids["output_type_id"], slots_of).fill_null(no_level).to_numpy()
+        slots = np.where(is_point, np.int16(0), slots)
+        refuse_rows(
+            ids.filter(pl.Series(slots == no_level)),
+            "A quantile has no level between 0 and 1.",
+            lambda row: f"output_type_id {(row['output_type_id'] or '')[:60]!r}",
+        )
+        return slots
+
+    def _cells(self, places: NDArray[np.int64], width: int) -> Iterator[NDArray[np.int64]]:
+        """Part by part, where each entry goes in the flattened table of values."""
+        start = 0
+        for part in self._parts:
+            own = places[start : (start := start + len(part.runs))]
+            yield np.repeat(own, part.runs[WEIGHT].to_numpy()) + part.slots.astype(np.int64) * width
+
+    def _duplicates(self, places: NDArray[np.int64], width: int) -> InvalidInput:
+        cells = list(self._cells(places, width))
+        repeated = np.flatnonzero(np.bincount(np.concatenate(cells)) > 1)
+        names = pl.Series("output_type_id", [self._point, *map(str, self._plan.levels)])
+        found = []
+        for part, own in zip(self._parts, cells, strict=True):
+            entries = np.flatnonzero(np.isin(own, repeated[: PROBLEMS_SHOWN - 1]))
+            runs = np.searchsorted(part.runs[WEIGHT].to_numpy().cumsum(), entries, side="right")
+            rows = pl.Series(ROW, part.rows[entries])
+            found.append(part.runs[runs].with_columns(rows, names.gather(part.slots[entries])))
+        problems = describe_repeats(pl.concat(found), (*KEY, names.name))
+        return InvalidInput(
+            "The submission has duplicate keys.",
+            counted(problems, len(repeated)),
+            hint="keep one row for each; if they differ in another task column, name its value"
+            " in `where` under [protocol.hub]",
+        )
+
+    def _require_points(self, described: pl.DataFrame, has_point: NDArray[np.bool_]) -> None:
+        with_points = set(described["model"].filter(pl.Series(has_point)).unique())
+        for model, file in described.select("model", FILE).unique("model", keep="first").rows():
+            if self._plan.gives_point(model) and model not in with_points:
+                raise lacks_output(self._plan, model, file, [f"no {self._point!r} rows"])
+
+
+def _changes(frame: pl.DataFrame) -> NDArray[np.bool_]:
+    """True on the first row, and on each that differs from the one above."""
+    changes = np.ones(len(frame), bool)
+    differs = pl.repeat(False, max(len(frame) - 1, 0), eager=True)
+    for column in frame:
+        cells = column.to_physical()
+        differs |= cells.slice(1).ne_missing(cells.slice(0, len(differs)))
+    changes[1:] = differs.to_numpy()
+    return changes

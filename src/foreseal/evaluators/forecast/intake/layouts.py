@@ -1,0 +1,124 @@
+"""The columns of each layout that outcomes and predictions may come in."""
+
+from collections.abc import Sequence
+
+from foreseal.study.contract import Json
+from foreseal.tables import Column, Layout
+
+RELEASE_FIELDS = ("available_at", "source_release_id", "file")
+TASK = ("series", "origin_at", "target_at")
+KEY = ("model", *TASK)
+PROVENANCE_TIMES = ("input_available_at", "selection_data_through")
+VINTAGE = ("vintage_id", "vintage_sha256")
+PROVENANCE = (*PROVENANCE_TIMES, *VINTAGE)
+
+
+def _extra(name: str, kind: str, *aliases: str) -> Column:
+    return Column(name, kind, optional=True, blank=True, aliases=aliases)  # type: ignore[arg-type]
+
+
+_ANNOTATIONS = (
+    _extra("status", "text"),
+    *(_extra(name, "time") for name in PROVENANCE_TIMES),
+    *(_extra(name, "text") for name in VINTAGE),
+)
+
+
+def hub_selection(protocol: Json) -> dict[str, str]:
+    """By task column, the value that the study's rows have."""
+    hub = protocol["hub"] or {"target": None, "where": {}}
+    return ({"target": hub["target"]} if hub["target"] else {}) | dict(hub["where"])
+
+
+def outcome_layouts(protocol: Json) -> list[Layout]:
+    """Our own, hubverse's time series and oracle output, and Nixtla's."""
+    releases = [
+        *(_extra(name, "time") for name in ("available_at", "first_published_at")),
+        *(_extra(name, "time") for name in ("last_updated_at", "as_of")),
+        _extra("source_release_id", "text"),
+        *(_extra(name, "text") for name in hub_selection(protocol)),
+    ]
+    own = [Column("time", "time"), Column("value", "number", blank=True)]
+    # These have names of their own, so that `columns` declared for other files leave them be.
+    hubverse = [
+        Column("target_end_date", "time", aliases=("date",)),
+        Column("observation", "number", blank=True, aliases=("oracle_value",)),
+        Column("series", "text", optional=True, aliases=("location",)),
+        _extra("output_type", "text"),
+    ]
+    nixtla = [
+        Column("time", "time", aliases=("ds",)),
+        Column("value", "number", blank=True, aliases=("y",)),
+        Column("unique_id", "text"),
+    ]
+    return [
+        [*own, Column("series", "text", optional=True), *releases],
+        [*hubverse, *releases],
+        [*nixtla, *releases],
+    ]
+
+
+def quantile_header(level: float) -> str:
+    """`q10` for 0.1 and `q2.5` for 0.025."""
+    return f"q{_percent(level)}"
+
+
+def _percent(share: float) -> str:
+    return f"{round(share * 100, 9):.12g}"
+
+
+def wide_layout(protocol: Json) -> Layout:
+    """One row for each prediction."""
+    headers = {quantile_header(level): level for level in protocol["quantiles"]}
+    quantiles = []
+    for header, level in headers.items():
+        others = (f"q0{header[1:]}", f"p{header[1:]}", f"{level}", f"q{level}", f"quantile{level}")
+        quantiles.append(_extra(header, "number", *(o for o in others if o not in headers)))
+    return [
+        Column("model", "text", optional=True),
+        Column("series", "text", optional=True),
+        Column("origin_at", "time"),
+        Column("target_at", "time"),
+        Column("horizon_hours", "number", optional=True),
+        _extra("point", "number"),
+        *quantiles,
+        *_ANNOTATIONS,
+    ]
+
+
+def hub_layout(protocol: Json) -> Layout:
+    """Hubverse model output: one row for each quantile."""
+    selected = hub_selection(protocol)
+    return [
+        Column("model", "text", optional=True, aliases=("model_id",)),
+        Column("series", "text", optional=True, aliases=("location",)),
+        Column("origin_at", "time", aliases=("reference_date", "origin_date", "forecast_date")),
+        Column("target_at", "time", optional=True, aliases=("target_end_date", "target_date")),
+        Column("horizon", "text", optional=True),
+        Column("output_type", "text"),
+        Column("output_type_id", "text", blank=True),
+        Column("value", "number", blank=True),
+        *(_extra(name, "text") for name in {"target": None} | selected),
+        *_ANNOTATIONS,
+    ]
+
+
+def cross_validation_layout(protocol: Json, models: Sequence[str]) -> Layout:
+    """statsforecast's and mlforecast's: columns for each model, such as `model-lo-80`."""
+    columns = [
+        Column("series", "text", aliases=("unique_id",)),
+        Column("origin_at", "time", aliases=("cutoff",)),
+        Column("target_at", "time", aliases=("ds",)),
+        *_ANNOTATIONS,
+    ]
+    for model in models:
+        columns.append(_extra(f"{model}:point", "number", model))
+        for level in protocol["quantiles"]:
+            bound = f"{model}-{'lo' if level < 0.5 else 'hi'}-{_percent(abs(1 - 2 * level))}"
+            usual = (f"{model}-median",) if level == 0.5 else (bound, f"{bound}.0")
+            aliases = (*usual, f"{model}-q-{_percent(level)}", f"{model}-ql{level}")
+            # These libraries give intervals around the point, and no other centre.
+            centre = (model,) if level == 0.5 else ()
+            name = f"{model}:{quantile_header(level)}"
+            columns.append(_extra(name, "number", *aliases, *centre))
+    return columns

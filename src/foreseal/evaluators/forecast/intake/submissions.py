@@ -1,0 +1,132 @@
+"""Submitted files to stored predictions, and back."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
+from foreseal.evaluators.forecast.intake import layouts
+from foreseal.evaluators.forecast.intake.hubverse import HubOutput
+from foreseal.evaluators.forecast.intake.layouts import KEY, TASK, VINTAGE
+from foreseal.evaluators.forecast.intake.screening import Screen
+from foreseal.evaluators.forecast.intake.wide import read_cross_validation, read_wide
+from foreseal.evaluators.forecast.plan import Plan
+from foreseal.evaluators.interface import Accepted, Predictions
+from foreseal.study.contract import Contract, Span
+from foreseal.study.opened import Submission
+from foreseal.tables import Declared
+from foreseal.tables.batch import FILE, ROW
+from foreseal.tables.reader import Refusals, read_batches, table_files
+from foreseal.tables.repeats import (
+    counted,
+    describe_key,
+    describe_repeats,
+    drop_repeats,
+    has_repeats,
+)
+
+_AS_TEXT = pl.col(pl.Categorical).cast(pl.String)
+
+
+def read_submission(
+    contract: Contract, predictions: Predictions, earlier: Sequence[Submission]
+) -> Accepted:
+    rows, left_out = _read(contract, predictions, every_origin=False)
+    first, last = rows.select(first=pl.min("target_at"), last=pl.max("target_at")).row(0)
+    # Unless the plan names its series, the outcomes may call a lone one something else.
+    series = frozenset(rows["series"].unique()) if contract.protocol["series"] else None
+    targets = Span(first, last, series)
+    _require_one_vintage(rows, [each for each in earlier if each.targets.intersect(targets)])
+    content = io.BytesIO()
+    rows.drop(FILE, ROW).write_parquet(content, compression_level=1, statistics=False)
+    models = tuple(sorted(rows["model"].unique()))
+    return Accepted(content.getvalue(), models, targets, len(rows), dict(left_out))
+
+
+def read_predictions(contract: Contract, predictions: Predictions) -> pl.DataFrame:
+    """As `load_predictions` would give them, but from every origin and not only planned ones."""
+    rows, _ = _read(contract, predictions, every_origin=True)
+    _require_one_vintage(rows, [])
+    return rows.drop(FILE, ROW).with_columns(_AS_TEXT)
+
+
+def load_predictions(submission: Submission, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """A row for each model, series, origin and target, in that order; `q0` is the lowest level."""
+    wanted = None if columns is None else list(columns)
+    return pl.read_parquet(submission.read(), columns=wanted).with_columns(_AS_TEXT)
+
+
+def _read(
+    contract: Contract, predictions: Predictions, *, every_origin: bool
+) -> tuple[pl.DataFrame, Counter[str]]:
+    plan, declared = Plan(contract), Declared.of(contract.candidates, "candidates")
+    long, wide = layouts.hub_layout(plan.protocol), layouts.wide_layout(plan.protocol)
+    cross_validation = layouts.cross_validation_layout(plan.protocol, plan.submitted)
+    screen = Screen(plan, every_origin=every_origin)
+    hub, refusals, frames = HubOutput(screen), Refusals(), []
+    for batch in read_batches(table_files(predictions), declared, long, wide, cross_validation):
+        with refusals:
+            if batch.header.layout is long:
+                hub.add(batch)
+            elif batch.header.layout is wide:
+                frames += read_wide(batch, screen)
+            else:
+                frames += read_cross_validation(batch, screen)
+    refusals.raise_any()
+    frames += hub.predictions()
+    if not sum(map(len, frames)):
+        raise InvalidInput(
+            "The submission has no prediction that the plan scores.",
+            [f"{rows:,} rows are for {reason}" for reason, rows in screen.left_out.items()],
+            hint="compare its origins, horizons, series and target with the study file",
+        )
+    return _one_for_each_key(pl.concat(frames), declared), screen.left_out
+
+
+def _one_for_each_key(rows: pl.DataFrame, declared: Declared) -> pl.DataFrame:
+    if declared.repeated_times:
+        rows = drop_repeats(rows, (FILE, *KEY), "", declared)
+    if has_repeats(rows, KEY):
+        raise InvalidInput(
+            "The submission has duplicate keys.",
+            describe_repeats(rows, KEY),
+            hint="keep one row for each; to replace a prediction, submit the new one by itself",
+        )
+    order = rows.select(pl.arg_sort_by(KEY)).to_series()
+    return rows if order.is_sorted() else rows[order]
+
+
+def _require_one_vintage(rows: pl.DataFrame, earlier: Sequence[Submission]) -> None:
+    """Models that saw different data at an origin cannot be paired there."""
+    states = pl.any_horizontal(pl.col(VINTAGE).is_not_null())
+    if not rows.select(states.any()).item():
+        return
+    current = rows.select(FILE, ROW, *KEY, *VINTAGE)
+    stated = current.filter(states)
+    if earlier:
+        logged = pl.concat(pl.read_parquet(e.read(), columns=[*KEY, *VINTAGE]) for e in earlier)
+        standing = logged.join(stated, on=TASK, how="semi", maintain_order="left")
+        standing = standing.unique(KEY, keep="last").join(current, on=KEY, how="anti")
+        stated = pl.concat([stated, standing.filter(states)], how="diagonal")
+    versions = stated.unique([*TASK, *VINTAGE], keep="first", maintain_order=True)
+    if not has_repeats(versions, TASK):
+        return
+    clashes = versions.filter(pl.struct(TASK).is_duplicated()).sort(TASK, maintain_order=True)
+    tasks = clashes.select(TASK).unique(maintain_order=True)
+    shown = clashes.join(tasks.head(PROBLEMS_SHOWN - 1), on=TASK, how="semi", maintain_order="left")
+    problems = [
+        f"{describe_key(TASK, task)}: " + ", but ".join(map(_vintage_of, group.head(2).to_dicts()))
+        for task, group in shown.group_by(TASK, maintain_order=True)
+    ]
+    raise InvalidInput(
+        "Models differ in vintage_id or vintage_sha256 on one key.",
+        counted(problems, len(tasks)),
+        hint="make every model's prediction from one vintage; to change it, submit them together",
+    )
+
+
+def _vintage_of(row: dict[str, str]) -> str:
+    place = f"{row[FILE]}, row {row[ROW]}" if row[FILE] else "logged earlier"
+    return f"{row['model']!r} ({place}) has {row['vintage_id']!r} {row['vintage_sha256']!r}"
