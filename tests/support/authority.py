@@ -38,7 +38,8 @@ def ssh_key(path, passphrase="", kind="ed25519"):
 def serving(handler):
     """The address of a loopback HTTP server that lives as long as the block."""
     quiet = type("Quiet", (handler,), {"log_message": lambda *_: None})
-    with ThreadingHTTPServer(("127.0.0.1", 0), quiet) as server:
+    roomy = type("Roomy", (ThreadingHTTPServer,), {"request_queue_size": 64})
+    with roomy(("127.0.0.1", 0), quiet) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"

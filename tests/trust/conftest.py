@@ -1,8 +1,9 @@
 import subprocess
 import tempfile
+import uuid
 
 import pytest
-from support import needs
+from support import needs, s3_server
 from support.authority import Authority
 
 
@@ -24,3 +25,24 @@ def authority(tmp_path_factory, monkeypatch):
     authority = Authority(tmp_path_factory.mktemp("authority"))
     with authority.serve() as authority.url:
         yield authority
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    with s3_server.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as port:
+        yield port
+
+
+@pytest.fixture
+def s3_url(s3_port, monkeypatch):
+    """An empty prefix in a bucket on loopback."""
+    s3_server.aim_at(monkeypatch, f"http://127.0.0.1:{s3_port}")
+    return f"s3://{s3_server.BUCKET}/{uuid.uuid4().hex}/a team"
+
+
+@pytest.fixture
+def s3_proxy(s3_port, s3_url, monkeypatch):
+    proxy = s3_server.Proxy(s3_port)
+    with proxy.serve() as endpoint:
+        s3_server.aim_at(monkeypatch, endpoint)
+        yield proxy

@@ -1,0 +1,216 @@
+"""A backend on any S3-compatible store that honours create-if-absent."""
+
+import io
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from foreseal.errors import Failed, InvalidInput, Refused, missing_extra
+from foreseal.store.canonical import digest_of
+from foreseal.store.s3_cache import ReadCache
+
+try:
+    import obstore
+    from obstore.exceptions import AlreadyExistsError, BaseError
+    from obstore.store import S3Store
+except ImportError:
+    raise missing_extra("s3", "A registry in a bucket") from None
+
+_ADDRESS = re.compile(r"s3://([A-Za-z0-9._-]+)(?:/(.*))?")
+_PROBE = ".create-if-absent"
+_CONNECTIONS = 16
+_WORTH_A_LISTING = 16
+_LISTING_SECONDS = 5
+_CREATE_TRIES = 5
+_PART_BYTES = 8 << 20
+_REQUEST_TIME = timedelta(minutes=2)
+
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+# With none of these, obstore would ask the cloud's metadata address unbidden.
+_CREDENTIALS = (
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_METADATA_ENDPOINT",),
+)
+
+
+class Bucket:
+    def __init__(self, url: str, cache: Path) -> None:
+        self.location = url.rstrip("/")
+        endpoint = next(filter(None, map(os.environ.get, _ENDPOINTS)), "")
+        self._store = _connect(self.location, endpoint)
+        name = digest_of(os.fsencode(f"{endpoint} {self.location}"))[:32]
+        self._cache = ReadCache(cache / f"{name}.sqlite")
+        self._listings: dict[str, tuple[float, dict[str, str]]] = {}
+        self._probed = False
+
+    def keys(self, folder: str) -> list[str]:
+        tags = self._list(folder)
+        self._listings[folder] = (time.monotonic(), tags)
+        return list(tags)
+
+    def exists(self, key: str) -> bool:
+        with _failures(self.location), suppress(FileNotFoundError):
+            self._store.head(key)
+            return True
+        return False
+
+    def read(self, key: str) -> bytes:
+        if (found := self._get(key)) is None:
+            raise FileNotFoundError(f"{self.location}/{key}")
+        return found[1]
+
+    def read_many(self, keys: Sequence[str]) -> Iterable[bytes | None]:
+        """A cached copy serves only while the store lists its key with the same ETag."""
+        tags = self._current_tags(keys) if len(keys) >= _WORTH_A_LISTING else {}
+        found = self._cache.matching(tags) if tags else {}
+        wanted = [key for key in keys if key not in found]
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            replies = zip(wanted, pool.map(self._get, wanted), strict=True)
+            fetched = {key: reply for key, reply in replies if reply}
+        if tags and fetched:
+            self._cache.keep(fetched)
+        found |= {key: content for key, (_, content) in fetched.items()}
+        return [found.get(key) for key in keys]
+
+    def open(self, key: str) -> BinaryIO:
+        with _failures(self.location):
+            reader = obstore.open_reader(self._store, key, buffer_size=_PART_BYTES)
+        return io.BufferedReader(_Download(reader, self.location))
+
+    def create(self, key: str, content: bytes | Path) -> bool:
+        if isinstance(content, Path) and content.stat().st_size > _PART_BYTES:
+            # An upload in parts cannot be conditional. Files this large are named by their
+            # digest, so two writers who race write the same bytes.
+            if absent := not self.exists(key):
+                self.replace(key, content)
+            return absent
+        self._before_writing()
+        raw = content.read_bytes() if isinstance(content, Path) else content
+        # Looking first keeps writers who have lost already out of the server's queue for the key.
+        found, tries = self._get(key), 0
+        while found is None:
+            try:
+                self._store.put(key, raw, mode="create")
+                return True
+            except (BaseError, OSError) as error:
+                found, tries = self._get(key), tries + 1
+                if found is None and tries == _CREATE_TRIES:
+                    raise _failure(self.location, error) from None
+                time.sleep(0 if found else 0.05 * 2**tries)
+        # A write may have landed and only its reply been lost. Every entry holds a nonce, so
+        # equal bytes are our own.
+        return found[1] == raw
+
+    def replace(self, key: str, content: bytes | Path) -> None:
+        self._before_writing()
+        with _failures(self.location, OSError):
+            self._store.put(key, content, chunk_size=_PART_BYTES, max_concurrency=4)
+
+    def _before_writing(self) -> None:
+        self._listings.clear()
+        if self._probed:
+            return
+        with _failures(self.location, OSError):
+            try:
+                for _ in range(2):
+                    self._store.put(_PROBE, b"", mode="create")
+            except AlreadyExistsError:
+                self._probed = True
+                return
+        raise Refused(
+            f"{self.location} ignores create-if-absent, so two writers could both open a plan.",
+            hint="use a store that honours If-None-Match on writes",
+        )
+
+    def _get(self, key: str) -> tuple[str, bytes] | None:
+        with _failures(self.location), suppress(FileNotFoundError):
+            reply = self._store.get(key)
+            return (reply.meta["e_tag"] or "").strip('"'), bytes(reply.bytes())
+        return None
+
+    def _list(self, folder: str) -> dict[str, str]:
+        with _failures(self.location, OSError):
+            items = self._store.list(folder).collect()
+        # As on a disk, hidden names are left out; so are the empty markers of folders.
+        return {
+            item["path"]: (item["e_tag"] or "").strip('"')
+            for item in items
+            if "/." not in f"/{item['path']}" and (item["size"] or _names_a_file(item["path"]))
+        }
+
+    def _current_tags(self, keys: Sequence[str]) -> dict[str, str]:
+        """A listing that `keys` has just made is used, once."""
+        tags: dict[str, str] = {}
+        for folder in {key.partition("/")[0] for key in keys if "/" in key}:
+            made, listing = self._listings.pop(folder, (None, {}))
+            fresh = made is not None and time.monotonic() - made < _LISTING_SECONDS
+            tags |= listing if fresh else self._list(folder)
+        return {key: tags[key] for key in keys if tags.get(key)}
+
+
+class _Download(io.RawIOBase):
+    def __init__(self, reader: Any, location: str) -> None:
+        self._reader, self._location = reader, location
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _failures(self._location, OSError):
+            chunk = memoryview(self._reader.read(len(buffer)))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
+def _names_a_file(key: str) -> bool:
+    return re.search(r"(\.[a-z]+|[0-9a-f]{64})$", key) is not None
+
+
+def _connect(url: str, endpoint: str) -> S3Store:
+    address = _ADDRESS.fullmatch(url)
+    if address is None:
+        raise InvalidInput(f"{url} is not an address such as s3://bucket/prefix.")
+    if endpoint and not re.fullmatch(r"https?://[!-~]+", endpoint):
+        raise InvalidInput(f"The S3 endpoint {endpoint!r} is not an http or https address.")
+    anonymous = os.environ.get("AWS_SKIP_SIGNATURE", "").lower() == "true"
+    if not anonymous and not any(all(map(os.environ.get, names)) for names in _CREDENTIALS):
+        raise InvalidInput(
+            f"No credentials are set for {url}.",
+            hint="set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+            "or AWS_SKIP_SIGNATURE=true to read a public bucket",
+        )
+    try:
+        return S3Store(
+            address[1],
+            prefix=address[2] or None,
+            client_options={"allow_http": endpoint.startswith("http:"), "timeout": _REQUEST_TIME},
+            retry_config={"max_retries": 5},
+        )
+    except (BaseError, ValueError) as error:
+        raise InvalidInput(f"{url} cannot be used.", str(error).splitlines()[:1]) from None
+
+
+@contextmanager
+def _failures(location: str, *also: type[Exception]) -> Iterator[None]:
+    caught: tuple[type[Exception], ...] = (BaseError, *also)
+    try:
+        yield
+    except caught as error:
+        raise _failure(location, error) from None
+
+
+def _failure(location: str, error: Exception) -> Failed:
+    return Failed(
+        f"The store at {location} failed.",
+        [str(error).partition("\n\nDebug source")[0][:600]],
+        hint="check AWS_ENDPOINT_URL, the keys, and that the bucket exists; then try again",
+    )
