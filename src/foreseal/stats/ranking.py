@@ -1,21 +1,21 @@
 """ROC-AUC and average precision of rows that are resampled in whole groups, such as days."""
 
-from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from foreseal.stats.inference import Floats, ratio
 
 Flags = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 
-# Levels per matrix product: more repeat additions, and fewer repeat Python's overhead.
-_LEVELS = 32
+# Levels per matrix product: few enough to stay in the cache.
+_LEVELS = 96
 _EXACT_IN_FLOAT32 = 1 << 24
-# Vanishes beside any count, and turns the 0 / 0 of a level that nothing has reached into 0.
-_NEARLY_ZERO = 1e-300
+# A level's rows: positives at it, negatives between it and the level before, negatives at it.
+_POSITIVE, _ABOVE, _TIED = range(3)
 
 
 class Ranking:
@@ -27,14 +27,19 @@ class Ranking:
     def __init__(self, scores: Floats, positive: Flags, group: Ints, groups: int) -> None:
         order = np.argsort(-scores)
         rising = -scores[order]
-        self._group, self._positive = group[order], positive[order]
-        levels = np.unique(rising[self._positive])
-        self._reached = np.searchsorted(rising, levels, side="right")
-        self._level = np.repeat(np.arange(len(levels)), np.diff(self._reached, prepend=0))
-        kept = slice(len(self._level))
-        self._tied = (rising[kept] == levels[self._level]) & ~self._positive[kept]
         self._rows = np.bincount(group, minlength=groups)
         self._positives = np.bincount(group[positive], minlength=groups)
+        group, positive = group[order], positive[order]
+        levels = np.unique(rising[positive])
+        reached = np.searchsorted(rising, levels, side="right")
+        level = np.repeat(np.arange(len(levels)), np.diff(reached, prepend=0))
+        kept = slice(len(level))
+        kind = np.where(rising[kept] == levels[level], _TIED, _ABOVE)
+        kind[positive[kept]] = _POSITIVE
+        self._kinds = 3 if (kind == _TIED).any() else 2
+        cell = (self._kinds * level + kind, group[kept])
+        shape = (self._kinds * len(levels), groups)
+        self._counts = csr_array((np.ones(len(level), np.int32), cell), shape)
 
     def areas(self, weights: Floats) -> tuple[Floats, Floats]:
         """ROC-AUC and average precision for each row of whole-number group weights.
@@ -43,43 +48,33 @@ class Ranking:
         """
         positives = weights @ self._positives
         negatives = weights @ self._rows - positives
-        exact = (positives + negatives).max() < _EXACT_IN_FLOAT32
-        by_group: NDArray[Any] = weights.T.astype(np.float32 if exact else np.float64, order="C")
+        exact = np.float32 if (positives + negatives).max() < _EXACT_IN_FLOAT32 else np.float64
+        counts, by_group = self._counts.astype(exact), weights.T.astype(exact, order="C")
 
         precisions, misordered = np.zeros((2, len(weights)))
-        hits, alarms = np.zeros((2, 1, len(weights)), by_group.dtype)
-        ends = [*self._reached[_LEVELS - 1 : -1 : _LEVELS], *self._reached[-1:]]
-        for rows in starmap(slice, pairwise([0, *ends])):
-            level, group = self._level[rows] - self._level[rows.start], self._group[rows]
-            positive, tied = self._positive[rows], self._tied[rows]
-            counts, drawn = _tabulate(level, group, positive, by_group)
-            gained = (counts @ drawn).astype(np.float64)
-            hits = hits[-1] + counts.cumsum(axis=0) @ drawn
-            counts, drawn = _tabulate(level, group, slice(None), by_group)
-            alarms = alarms[-1] + counts.cumsum(axis=0) @ drawn
-
-            precision = np.add(alarms, _NEARLY_ZERO, dtype=np.float64)
-            precisions += np.einsum("lb,lb->b", gained, np.divide(hits, precision, out=precision))
-            misordered += np.einsum("lb,lb->b", gained, (alarms - hits).astype(np.float64))
-            if tied.any():
-                counts, drawn = _tabulate(level, group, tied, by_group)
-                misordered -= np.einsum("lb,lb->b", gained, counts @ drawn) / 2
+        total = np.zeros((2, len(weights)), exact)
+        scratch = np.empty((3, _LEVELS, len(weights)))
+        step = self._kinds * _LEVELS
+        for first in range(0, counts.shape[0], step):
+            drawn = (counts[first : first + step] @ by_group).reshape(-1, self._kinds, len(weights))
+            gained, hits, false_alarms = scratch[:, : len(drawn)]
+            gained[:] = drawn[:, _POSITIVE]
+            if self._kinds > _TIED:
+                drawn[:, _ABOVE] += drawn[:, _TIED]
+                misordered -= np.einsum("lb,lb->b", gained, drawn[:, _TIED]) / 2
+            # Several times faster than `cumsum`, which does not vectorise along this axis.
+            for level in drawn[:, :_TIED]:
+                total = np.add(total, level, out=level)
+            hits[:], false_alarms[:] = drawn[:, _POSITIVE], drawn[:, _ABOVE]
+            misordered += np.einsum("lb,lb->b", gained, false_alarms)
+            alarms = np.add(false_alarms, hits, out=false_alarms)
+            if not alarms[0].all():
+                # A level that a replicate has not reached adds 0, not 0 / 0.
+                np.maximum(alarms, 1, out=alarms)
+            precisions += np.einsum("lb,lb->b", gained, np.divide(hits, alarms, out=hits))
 
         pairs = positives * negatives
         return ratio(pairs - misordered, pairs), ratio(precisions, positives * (negatives > 0))
-
-
-def _tabulate(
-    level: Ints, group: Ints, chosen: Flags | slice, by_group: NDArray[np.floating[Any]]
-) -> tuple[NDArray[np.floating[Any]], NDArray[np.floating[Any]]]:
-    """Chosen rows counted by level and by the groups that occur, and those groups' weights."""
-    levels = level[-1] + 1
-    level, group = level[chosen], group[chosen]
-    occurs = np.bincount(group) > 0
-    present = np.flatnonzero(occurs)
-    cell = level * len(present) + (occurs.cumsum() - 1)[group]
-    counts = np.bincount(cell, minlength=levels * len(present)).reshape(levels, -1)
-    return counts.astype(by_group.dtype), by_group[present]
 
 
 def _operating_points(scores: Floats, positive: Flags) -> tuple[Floats, Ints, Ints]:

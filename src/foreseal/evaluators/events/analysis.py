@@ -1,6 +1,8 @@
 """The one analysis of an events study."""
 
+import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 from foreseal import progress
@@ -27,6 +29,8 @@ from foreseal.study.contract import Contract, Json
 from foreseal.study.opened import Findings, OpenedPlan
 
 _GUARDED = "false_alarm_rate"
+# Each thread holds a ranking of the whole test period.
+_MOST_THREADS = 4
 
 
 def evaluate(opened: OpenedPlan) -> Findings:
@@ -39,12 +43,7 @@ def evaluate(opened: OpenedPlan) -> Findings:
     test = Scoreboard(contract, periods[TEST], scores, thresholds)
     validation = Scoreboard(contract, periods[VALIDATION], scores, thresholds)
 
-    score_rows, curves = [], {}
-    with progress.task("Resampling days", len(models)) as advance:
-        for model in models:
-            score_rows += test.score_rows(model)
-            curves[model] = details.model_curves(test, model)
-            advance(1)
+    score_rows, curves = _score_all(test)
     tests, rules = _contests(opened, test)
     falsified = list(falsify(test, validation))
     rules += [decision_rule(found) for found in falsified if found["decides"]]
@@ -59,7 +58,7 @@ def evaluate(opened: OpenedPlan) -> Findings:
         notes=list(_notes(contract, summaries[TEST], scores, tests, falsified)),
         details={
             "periods": summaries,
-            "curves": {model: curve for model, curve in curves.items() if curve},
+            "curves": curves,
             "confusion": {m: cells for m in models if (cells := details.confusion(test, m))},
             "timeline": details.timeline(test),
             "falsification": falsified,
@@ -83,6 +82,24 @@ def _gather(
         pinned = {model: scores[model] for model in contract.candidates["detectors"]}
         stored.apply(detected.content, pinned, grid)
     return scores
+
+
+def _score_all(test: Scoreboard) -> tuple[list[Json], Json]:
+    """Every model's score rows and curves. Models are independent, so threads change nothing."""
+
+    def score(model: str) -> tuple[str, list[Json], Json | None]:
+        return model, test.score_rows(model), details.model_curves(test, model)
+
+    rows, curves = [], {}
+    with (
+        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+        progress.task("Resampling days", len(test.scores)) as advance,
+    ):
+        for model, own, curve in pool.map(score, test.scores):
+            rows += own
+            curves |= {model: curve} if curve else {}
+            advance(1)
+    return rows, curves
 
 
 def _contests(opened: OpenedPlan, test: Scoreboard) -> tuple[list[Json], list[Json]]:
