@@ -86,6 +86,10 @@ class Evaluator(ABC):
     ) -> Accepted:
         raise self._lacks("submitted predictions")
 
+    def gaps(self, contract: Contract, submissions: Sequence[Submission]) -> list[str]:
+        """Sentences on what the predictions lack, so that `run` asks before it opens anything."""
+        return []
+
     def training_data(self, contract: Contract, data: Data) -> "pl.DataFrame":
         """The outcomes within the design's training span."""
         raise self._lacks("training period")

@@ -16,7 +16,7 @@ from foreseal.gate.releases import (
 )
 from foreseal.gate.session import Draft, Session
 from foreseal.gate.stamps import require_stamp
-from foreseal.gate.submitting import submitted_models
+from foreseal.gate.submitting import load_submissions
 from foreseal.gate.vintages import Pinned
 from foreseal.store.canonical import digest_of
 from foreseal.store.log import Entry
@@ -109,9 +109,12 @@ class Opening:
     def _confirm(self, history: History, trial: History, releases: Releases) -> None:
         session, plan = self.session, self.plan
         entries = trial.scored_by(trial.log.entries[-1])
-        absent = set(plan.design.submitted_models) - submitted_models(session.registry, entries)
+        submissions = load_submissions(session.registry, history, plan.entry, entries)
+        absent = set(plan.design.submitted_models).difference(*(s.models for s in submissions))
         if absent:
             session.ask(f"No predictions were submitted for {', '.join(sorted(absent))}.")
+        elif gaps := plan.evaluator.gaps(plan.contract, submissions):
+            session.ask(" ".join(gaps))
         scored = releases["outcomes"].over(hash_series(hull(a.scored for a in self.analyses)))
         confirm_exposure(session, history, releases, None if self.exploratory else scored)
         if self.exploratory:

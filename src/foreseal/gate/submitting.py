@@ -70,6 +70,7 @@ def submit(session: Session, study: str, sources: Sequence[Any], *, exploratory:
         return plan.evaluator.read_submission(plan.contract, fresh, earlier)
 
     accepted = read(history)
+    _require_known_series(plan, accepted)
 
     def decide(history: History) -> list[Draft]:
         nonlocal accepted, logged
@@ -106,8 +107,15 @@ def load_submissions(
     return submissions
 
 
-def submitted_models(registry: Registry, entries: Sequence[Entry]) -> set[str]:
-    return {m for entry in entries for m in registry.read_object(entry["submission"])["models"]}
+def _require_known_series(plan: Plan, accepted: Accepted) -> None:
+    held = set(plan.artifacts["vintage"]["holds"]["series"] or ())
+    given = accepted.targets.series
+    if len(held) > 1 and given and held.isdisjoint(given):
+        raise InvalidInput(
+            "The predictions are for none of the series in the outcomes, which are:",
+            sorted(held),
+            hint="name the series of each row in a `series` column",
+        )
 
 
 def _still_standing(artifacts: list[Json], digests: Mapping[str, str]) -> set[str]:
@@ -138,7 +146,8 @@ def _judge_lateness(session: Session, history: History, plan: Plan, accepted: Ac
             continue
         for release, _ in history.releases_of(outcomes.over(shared)):
             late = f"These predictions come after {describe(release)} of their outcomes"
-            logged = submitted_models(session.registry, history.submissions(plan.entry))
+            artifacts = (e["submission"] for e in history.submissions(plan.entry))
+            logged = {m for d in artifacts for m in session.registry.read_object(d)["models"]}
             would_cost = logged & set(accepted.models) and not plan_reasons(history, plan.entry)
             if would_cost or release.fields.get("plan") == plan.digest:
                 raise Refused(f"{late}.", hint=hint)
