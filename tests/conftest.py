@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import settings
+from support.lab import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -13,3 +14,9 @@ def own_state_folder(tmp_path_factory, monkeypatch):
     for name in ("FORESEAL_REGISTRY", "FORESEAL_KEY", "FORESEAL_IDENTITY", "SSH_AUTH_SOCK"):
         monkeypatch.delenv(name, raising=False)
     return state
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """A study that is written but not registered."""
+    return Lab(tmp_path / "lab")
