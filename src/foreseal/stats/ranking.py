@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from foreseal.stats.inference import Floats, ratio
 
@@ -25,6 +24,8 @@ class Ranking:
     """
 
     def __init__(self, scores: Floats, positive: Flags, group: Ints, groups: int) -> None:
+        from scipy.sparse import csr_array
+
         order = np.argsort(-scores)
         rising = -scores[order]
         self._rows = np.bincount(group, minlength=groups)
