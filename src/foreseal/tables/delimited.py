@@ -20,6 +20,7 @@ from foreseal.tables.sources import wrong_encoding
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 _LONGEST_HEADER = 1 << 20
 
 
@@ -136,17 +137,23 @@ def _parse_regular(blocks: Sequence[Block], *, floats: bool) -> pl.DataFrame | N
     lines = np.array([block.lines for block in blocks])
     if len(cells) != lines.sum():
         return None
-    if cells[:, -1].null_count():
-        # polars pads short rows, so the separators are counted. An empty line has none.
-        empty = cells.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-        if _count(body, separator) != (len(cells) - empty) * (cells.width - 1):
-            return None
+    if cells[:, -1].null_count() and _has_short_rows(cells, body, separator):
+        return None
     starts = np.array([block.first_row for block in blocks]) - (lines.cumsum() - lines)
     rows = np.arange(len(cells), dtype=np.int32) + np.repeat(starts.astype(np.int32), lines)
     names = pl.Series(FILE, [block.name for block in blocks], pl.Categorical)
     files = names.gather(np.repeat(np.arange(len(blocks), dtype=np.uint32), lines))
     columns = [cells[:, place].alias(name) for name, place in header.positions.items()]
     return pl.DataFrame([*columns, files, pl.Series(ROW, rows.view(np.uint32))])
+
+
+def _has_short_rows(cells: pl.DataFrame, body: bytes, separator: str) -> bool:
+    """polars pads them with nulls, so the separators are counted. An empty line has none."""
+    lacking = len(cells) * (cells.width - 1) - _count(body, separator)
+    if b'"' in body:
+        text = cells.select(pl.col(pl.String, pl.Categorical).cast(pl.String))
+        lacking += sum(int(cell.str.count_matches(separator, literal=True).sum()) for cell in text)
+    return lacking > 0 and lacking != len(_EMPTY_LINE.findall(b"\n" + body)) * (cells.width - 1)
 
 
 def _schema(dialect: Dialect, body: bytes, floats: bool) -> dict[str, type[pl.DataType]]:

@@ -1,6 +1,6 @@
 """Recognising a table that was seen before, however it was saved since.
 
-A row's hash is the sum of its cells' hashes, so it ignores the order and names of columns.
+A row's hash mixes the sum of its cells' hashes, so it ignores the order and names of columns.
 """
 
 import hashlib
@@ -8,6 +8,7 @@ import io
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -16,7 +17,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foreseal.errors import InvalidInput
-from foreseal.tables.cell_hashes import Hashes, hash_cells
+from foreseal.tables.cell_hashes import Hashes, hash_cells, mix
 from foreseal.tables.sources import is_named_as_table, opened
 from foreseal.tables.structured import BATCH_ROWS
 from foreseal.tables.undeclared import INDEX, frames_of
@@ -37,29 +38,33 @@ _BUCKETS = np.arange(64, dtype=np.uint64) << np.uint64(58)
 class RowSet:
     fingerprint: str
     """Of every row, repeats included."""
-    rows: Hashes
-    """The distinct row hashes up to `ceiling`, in order: all, or a sample of a huge table."""
+    sums: Hashes
+    """The distinct rows whose hash is at most `ceiling`, in that order: all, or a sample."""
     ceiling: int
     counts: NDArray[np.uint32]
     labels: Hashes
     """For each label-like column, the hash of each row's cell."""
 
+    @cached_property
+    def rows(self) -> Hashes:
+        return mix(self.sums)
+
     def to_bytes(self) -> bytes:
         stream = io.BytesIO()
         heading = np.array([self.fingerprint, str(self.ceiling)])
-        for array in (heading, self.rows, self.counts, self.labels):
+        for array in (heading, self.sums, self.counts, self.labels):
             np.save(stream, array)
         return stream.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "RowSet":
         stream = io.BytesIO(content)
-        (fingerprint, ceiling), rows, counts, labels = (np.load(stream) for _ in range(4))
-        return cls(str(fingerprint), rows, int(ceiling), counts, labels)
+        (fingerprint, ceiling), sums, counts, labels = (np.load(stream) for _ in range(4))
+        return cls(str(fingerprint), sums, int(ceiling), counts, labels)
 
     def up_to(self, ceiling: int) -> "RowSet":
         end = self.rows.searchsorted(np.uint64(ceiling), side="right")
-        parts = self.rows[:end], ceiling, self.counts[:end], self.labels[:, :end]
+        parts = self.sums[:end], ceiling, self.counts[:end], self.labels[:, :end]
         return RowSet(self.fingerprint, *parts)
 
 
@@ -93,7 +98,7 @@ def shares_rows(one: RowSet, other: RowSet) -> bool:
     for labels in small.labels if len(large.labels) else ():
         agreement = (large.labels[:, in_large] == labels[in_small]).mean(axis=1)
         if agreement.max() > 0.9:
-            pair = (small.rows, labels), (large.rows, large.labels[agreement.argmax()])
+            pair = (small.sums, labels), (large.sums, large.labels[agreement.argmax()])
             if shared - _lucky_labels(*pair, sampled=ceiling / _ALL) < SUBSTANTIAL * size:
                 return False
     return True
@@ -115,8 +120,8 @@ def _lucky_labels(
     The key is the rest of the row. Cohen's kappa estimates the share of labels that were copied.
     """
     keyed = []
-    for rows, labels in (one, other):
-        keys, places, counts = np.unique(rows - labels, return_index=True, return_counts=True)
+    for sums, labels in (one, other):
+        keys, places, counts = np.unique(sums - labels, return_index=True, return_counts=True)
         keyed.append((keys[counts == 1], labels[places[counts == 1]]))
     _, first, second = np.intersect1d(keyed[0][0], keyed[1][0], True, return_indices=True)
     values, codes = np.unique([keyed[0][1][first], keyed[1][1][second]], return_inverse=True)
@@ -159,13 +164,13 @@ def _row_set(frames: Iterable[pl.DataFrame]) -> RowSet | None:
             digest.update(rows.tobytes())
             counts.append(np.unique(rows[rows <= np.uint64(ceiling)], return_counts=True)[1])
     tally = np.concatenate(counts).astype(np.uint32)
-    return RowSet(f"rows1:{digest.hexdigest()}", kept[0], ceiling, tally, kept[1:])
+    return RowSet(f"rows1:{digest.hexdigest()}", kept[1], ceiling, tally, kept[2:])
 
 
 def _thinned(parts: list[Hashes], ceiling: int) -> tuple[Hashes, int]:
     """The distinct rows with the lowest hashes, which two tables choose alike."""
     table = np.concatenate(parts, axis=1)
-    table = table[:, table[0].argsort()] if len(table) > 1 else np.sort(table)
+    table = table[:, table[0].argsort()]
     table = table[:, np.append(True, table[0, 1:] != table[0, :-1])]
     if table.shape[1] > SAMPLE_ROWS:
         table, ceiling = table[:, :SAMPLE_ROWS], int(table[0, SAMPLE_ROWS - 1])
@@ -184,14 +189,15 @@ def _in_order(spool: IO[bytes], runs: list[NDArray[np.int64]]) -> Iterator[Hashe
 
 
 def _hashed(frames: Iterable[pl.DataFrame]) -> Iterator[Hashes]:
-    """For each frame, its rows' hashes above those of its label-like columns."""
+    """For each frame, its rows' hashes, their sums, and the hashes of its label-like columns."""
     labels: list[str] | None = None
     keeps_index = True
     for frame in frames:
         if frame.is_empty() or not frame.width:
             continue
         rows, index = np.zeros((2, len(frame)), np.uint64)
-        found, is_measured = {}, False
+        found: dict[str, Hashes] = {}
+        is_measured = False
         for column in frame:
             hashes, has_fractions = hash_cells(column)
             if column.name == INDEX:
@@ -209,7 +215,9 @@ def _hashed(frames: Iterable[pl.DataFrame]) -> Iterator[Hashes]:
         is_filled = rows != 0
         if is_filled.any():
             columns = [found.get(name, np.zeros_like(rows)) for name in labels]
-            yield np.stack([rows + index if keeps_index else rows, *columns])[:, is_filled]
+            sums = rows + index if keeps_index else rows
+            table = np.stack([mix(sums), sums, *columns])
+            yield table if is_filled.all() else table[:, is_filled]
 
 
 def _is_label_like(hashes: Hashes) -> bool:

@@ -48,6 +48,8 @@ def read_iso(text: pl.Series) -> pl.DataFrame | None:
         return None
     if not timed:
         return pl.DataFrame({"wall": wall}).with_columns(offset=pl.lit(None, pl.Int64), timed=False)
+    if (text.str.slice(17, 2) == "60").any():
+        return None  # polars would turn a leap second into the next minute.
     tails = by_distinct(text.str.slice(19), _read_tails).struct.unnest()
     if tails["clock"].null_count() > text.null_count():
         return None

@@ -158,7 +158,7 @@ def _is_excluded_file(name: str, excluded: Sequence[Json]) -> bool:
 
 
 def _is_excluded(excluded: Sequence[Json]) -> pl.Expr:
-    matches = [pl.lit(False)]
+    matches = [pl.repeat(False, pl.len())]
     for release in excluded:
         if release.get("available_at"):
             moment = parse_instant(release["available_at"])

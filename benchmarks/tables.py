@@ -1,0 +1,95 @@
+"""Reading users' files, beside polars reading them with no checks."""
+
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import QUICK, report, scratch, time_call
+from foreseal.evaluators import evaluator_for
+from foreseal.study.contract import Contract
+from foreseal.study.parsing import contract_from
+from foreseal.tables import Column, Declared
+from foreseal.tables.overlap import row_set_of_file
+from foreseal.tables.reader import read_table
+
+METHOD = "forecast/1"
+LEVELS = [0.01, 0.025, *(n / 20 for n in range(1, 20)), 0.975, 0.99]
+WEEKS = [date(2024, 11, 2) + timedelta(weeks=n) for n in range(30)]
+
+
+def one_large_file(folder: Path, rows: int) -> None:
+    start = datetime(2015, 1, 1, tzinfo=UTC)
+    times = pl.datetime_range(start, start + timedelta(minutes=rows - 1), "1m", eager=True)
+    table = pl.DataFrame({"time": times, "value": np.random.default_rng(1).normal(size=rows)})
+    layout = [Column("time", "time"), Column("value", "number", blank=True)]
+    declared = Declared("vintage", private=True)
+    text, parquet = folder / "large.csv", folder / "large.parquet"
+    table.write_csv(text, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    table.write_parquet(parquet)
+    for path, peer in (
+        (text, lambda: pl.read_csv(text, schema=table.schema)),
+        (parquet, lambda: pl.read_parquet(parquet)),
+    ):
+        theirs = time_call(peer)
+        ours = time_call(lambda path=path: read_table(path, path.name, declared, layout))
+        report(f"read {rows:,} rows of {path.suffix[1:]}", ours, "polars", theirs)
+        ours = time_call(lambda path=path: row_set_of_file(path, path.name))
+        report(f"fingerprint {rows:,} rows of {path.suffix[1:]}", ours, "polars", theirs)
+
+
+def write_hub(folder: Path, models: list[str]) -> dict[str, Path]:
+    tasks = pl.DataFrame({"location": [f"{n:02}" for n in range(53)]})
+    tasks = tasks.join(pl.DataFrame({"horizon": range(4)}), how="cross")
+    tasks = tasks.join(pl.DataFrame({"output_type_id": LEVELS}), how="cross")
+    random, files = np.random.default_rng(1), {}
+    for model in models:
+        (folder / model).mkdir()
+        for week in WEEKS:
+            name = f"{model}/{week}-{model}.csv"
+            files[name] = folder / name
+            tasks.with_columns(
+                reference_date=week,
+                target=pl.lit("wk inc flu hosp"),
+                target_end_date=week + pl.duration(weeks="horizon"),
+                output_type=pl.lit("quantile"),
+                value=random.gamma(2, 200, len(tasks)).round(4),
+            ).write_csv(files[name])
+    return files
+
+
+def hub_study(models: list[str]) -> Contract:
+    protocol = {
+        "title": "A hub",
+        "evaluator": "forecast",
+        "origins": {"first": str(WEEKS[0]), "last": str(WEEKS[-1]), "every": "1w"},
+        "horizons": ["0w", "1w", "2w", "3w"],
+        "quantiles": LEVELS,
+        "provenance": "none",
+        "hub": {"target": "wk inc flu hosp"},
+        "bootstrap": {"block": 4, "seed": 1},
+    }
+    document = {
+        "study": "hub",
+        "version": "1",
+        "protocol": protocol,
+        "candidates": {"models": models[1:], "comparators": models[:1]},
+        "family": {},
+        "vintage": {"source": "hub", "outcomes": ["truth.csv"]},
+    }
+    return evaluator_for(METHOD).complete(contract_from(document, METHOD, "hub.toml"))
+
+
+def many_small_files(folder: Path, count: int) -> None:
+    models = [f"team-{n:03}" for n in range(count)]
+    files, study = write_hub(folder, models), hub_study(models)
+    theirs = time_call(lambda: pl.read_csv(list(files.values()), try_parse_dates=True))
+    ours = time_call(lambda: evaluator_for(METHOD).read_submission(study, files, []))
+    report(f"read, check and encode {len(files):,} hub files", ours, "polars", theirs)
+
+
+if __name__ == "__main__":
+    with scratch() as work:
+        one_large_file(work, 100_000 if QUICK else 5_000_000)
+        many_small_files(work, 2 if QUICK else 50)

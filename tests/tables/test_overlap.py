@@ -1,0 +1,176 @@
+import gzip
+import hashlib
+import struct
+import zlib
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from foreseal.tables import overlap, sources
+from foreseal.tables.overlap import RowSet, row_set_of_file, row_set_of_frame, shares_rows
+
+START = datetime(2024, 1, 10, tzinfo=UTC)
+
+
+def prices(seed, rows=400, first=0):
+    times = [START + timedelta(hours=first + n) for n in range(rows)]
+    values = np.random.default_rng(seed).normal(2000, 300, rows).round(2)
+    return pl.DataFrame({"time": times, "value": values, "place": "Orly"})
+
+
+def labels(seed, rows=400, rate=0.5):
+    drawn = np.random.default_rng(seed).random(rows) < rate
+    return pl.DataFrame({"id": range(rows), "label": drawn.astype(int)})
+
+
+def share(one, other):
+    one, other = (RowSet.from_bytes(row_set_of_frame(t).to_bytes()) for t in (one, other))
+    assert shares_rows(one, other) == shares_rows(other, one)
+    return shares_rows(one, other)
+
+
+def of_text(tmp_path, name, content):
+    (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
+    return row_set_of_file(tmp_path / "file", name)
+
+
+def respelled(table, form):
+    return table.with_columns(pl.col("time").dt.convert_time_zone("Asia/Kolkata").dt.strftime(form))
+
+
+SAVED = {
+    "plain.csv": lambda t: t.write_csv(),
+    "shuffled.csv": lambda t: t.sample(fraction=1, shuffle=True, seed=1)[:, ::-1].write_csv(),
+    "renamed.tsv": lambda t: t.rename({"value": "Close"}).write_csv(separator="\t"),
+    "german.csv": lambda t: "Preise\n\n" + t.write_csv(separator=";", decimal_comma=True),
+    "offset.csv": lambda t: respelled(t, "%Y-%m-%d %H:%M%:z").write_csv(line_terminator="\r\n"),
+    "american.csv": lambda t: respelled(t, "%m/%d/%Y %I:%M %p %z").write_csv(),
+    "epoch.csv": lambda t: t.with_columns(pl.col("time").dt.epoch("ms")).write_csv(),
+    "scientific.csv": lambda t: t.write_csv(float_scientific=True, quote_style="always"),
+    "zipped.csv.gz": lambda t: gzip.compress(t.write_csv().encode()),
+    "unicode.txt": lambda t: t.write_csv(separator="\t").encode("utf-16"),
+    "headerless.dat": lambda t: t.write_csv(separator=" ", include_header=False),
+    "indexed.csv": lambda t: t.with_row_index("i").write_csv().removeprefix("i"),
+    "suffixless": lambda t: t.write_csv(include_bom=True) + "\n,,\n",
+    "lines.jsonl": lambda t: t.write_ndjson(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_fingerprint_survives_saving(tmp_path, name):
+    saved = of_text(tmp_path, name, SAVED[name](prices(1)))
+    assert saved.fingerprint == row_set_of_frame(prices(1)).fingerprint
+
+
+def test_the_fingerprint_survives_binary_formats(tmp_path):
+    table = prices(1)
+    table.write_parquet(tmp_path / "t.parquet")
+    table.with_columns(pl.col("time").dt.replace_time_zone(None)).write_excel(tmp_path / "t.xlsx")
+    for name in ("t.parquet", "t.xlsx"):
+        saved = row_set_of_file(tmp_path / name, name)
+        assert saved.fingerprint == row_set_of_frame(table).fingerprint
+
+
+def test_the_fingerprint_is_what_plain_python_computes(tmp_path):
+    def mix(n):
+        n = (n + 0x9E3779B97F4A7C15) % 2**64
+        n = (n ^ n >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        n = (n ^ n >> 27) * 0x94D049BB133111EB % 2**64
+        return n ^ n >> 31
+
+    def number(x):
+        return mix((struct.unpack("<Q", struct.pack("<d", x))[0] + 2048) >> 12)
+
+    word = mix(2**64 - 1 - zlib.crc32("é".encode()))
+    rows = [(number(86400) + number(-1.5) + word) % 2**64, number(0)]
+    digest = hashlib.sha256(struct.pack("<2Q", *sorted(map(mix, rows)))).hexdigest()
+    text = "a,b,c\n1970-01-02,-1.5,é\n1970-01-01,NA,\n"
+    assert of_text(tmp_path, "t.csv", text).fingerprint == f"rows1:{digest}"
+
+
+def test_one_edit_in_the_middle_changes_the_fingerprint():
+    edited = prices(1)
+    edited[200, "value"] += 0.01
+    assert row_set_of_frame(edited).fingerprint != row_set_of_frame(prices(1)).fingerprint
+
+
+TABLES = {
+    "prices": prices,
+    "binary": labels,
+    "rare": lambda seed: labels(seed, 2000, 0.01),
+    "small": lambda seed: labels(seed, 30),
+    "panel": lambda seed: labels(seed).with_columns(
+        id=pl.col("id") // 4, at=pl.col("id") % 4 + 0.5
+    ),
+    "two labels": lambda seed: labels(seed).with_columns(other=labels(seed + 99)["label"] + 2),
+    "counts": lambda seed: labels(0).with_columns(
+        label=np.random.default_rng(seed).poisson(0.4, 400)
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_reused_rows_are_recognised(kind):
+    table = TABLES[kind](1)
+    third = len(table) // 3
+    assert share(table, table.reverse())
+    assert share(table, pl.concat([table, TABLES[kind](2).head(1)]))
+    assert share(table, pl.concat([table, table]))
+    assert share(table, table.head(third))
+    assert share(table.head(2 * third), table.tail(2 * third))
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_fresh_data_with_the_same_keys_is_not(kind):
+    assert not any(share(TABLES[kind](0), TABLES[kind](seed)) for seed in range(1, 30))
+
+
+def test_fresh_tables_with_few_distinct_rows_are_not():
+    for classes, rows in [(2, 200), (3, 50), (10, 1000), (10, 60)]:
+        draws = [np.random.default_rng(seed).integers(0, classes, (rows, 2)) for seed in range(9)]
+        first, *others = (pl.DataFrame(draw, orient="row") for draw in draws)
+        assert not any(share(first, other) for other in others)
+
+
+def test_a_sliver_of_overlap_is_not_substantial():
+    assert not share(prices(1).head(210), prices(1).tail(210))
+
+
+def test_a_copy_with_some_values_revised_is_recognised():
+    assert share(prices(1), pl.concat([prices(1).head(150), prices(2).tail(250)]))
+    assert share(labels(1), pl.concat([labels(1).head(300), labels(2).tail(100)]))
+    moved = prices(1)
+    moved[0, "place"] = "Roissy"
+    assert share(prices(1), moved)
+
+
+def test_huge_tables_are_sampled_but_fingerprinted_whole(tmp_path, monkeypatch):
+    table = labels(1, 20_000)
+    whole = row_set_of_frame(table)
+    monkeypatch.setattr(overlap, "SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 20_000)
+    sampled = of_text(tmp_path, "t.csv", table.write_csv())
+    assert (sampled.fingerprint, len(sampled.rows)) == (whole.fingerprint, 2000)
+    assert shares_rows(sampled, row_set_of_frame(table.head(1000)))
+    assert not shares_rows(sampled, row_set_of_frame(labels(2, 20_000)))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", ""), ("a.csv", "id,label\n"), ("a.py", "1,2\n3,4\n"), ("a.parquet", "PAR1 cut")],
+)
+def test_what_is_no_table_has_no_rows(tmp_path, name, content):
+    assert of_text(tmp_path, name, content) is None
+
+
+@given(
+    content=st.binary(max_size=80) | st.text('01-,;."\n\r {}[]:aT', max_size=80),
+    name=st.sampled_from(["a.csv", "a.txt", "a.jsonl", "a.xlsx"]),
+)
+def test_no_content_raises(tmp_path_factory, content, name):
+    found = of_text(tmp_path_factory.mktemp("fuzz"), name, content)
+    assert found is None or found.fingerprint.startswith("rows1:")
