@@ -102,7 +102,7 @@ class Batch:
                 return to_numbers(cells, declared, self.dots, one_file=one_file)
             if column.kind == "flag":
                 return to_flags(cells, declared)
-            return to_text(cells, declared).cast(pl.Categorical)
+            return to_text(cells, declared)
 
         if column.kind in ("text", "flag") and cells.dtype in (pl.String, pl.Enum, pl.Null):
             cells = cells.cast(pl.String).cast(pl.Categorical)

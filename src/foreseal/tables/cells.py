@@ -1,7 +1,9 @@
 """What the conversions share: missing markers, faults, and working on distinct cells only."""
 
 from collections.abc import Callable
+from unicodedata import normalize
 
+import numpy as np
 import polars as pl
 
 from foreseal.tables.declared import Declared
@@ -24,20 +26,20 @@ class NeedsOwnFile(Exception):
 
 
 def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`convert(cells)`, computed once for each distinct cell."""
+    """`convert(cells)`, computed once for each distinct cell. Categories are passed as text."""
+    is_coded = cells.dtype == pl.Categorical
     distinct = cells.unique().drop_nulls()
-    if cells.dtype != pl.Categorical:
-        converted = convert(distinct)
-        if distinct.is_empty():
-            return converted.clear(len(cells))
-        return cells.replace_strict(distinct, converted, default=None, return_dtype=converted.dtype)
-    converted = convert(distinct.cast(pl.String))
+    converted = convert(distinct.cast(pl.String) if is_coded else distinct)
     if distinct.is_empty():
         return converted.clear(len(cells))
-    codes = distinct.to_physical()
-    places = pl.zeros(codes.sort()[-1] + 1, pl.UInt32, eager=True)
-    places.scatter(codes, pl.int_range(len(codes), dtype=pl.UInt32, eager=True))
-    return converted.gather(places.gather(cells.to_physical()))
+    if converted.dtype == cells.dtype and converted.equals(distinct):
+        return cells
+    if not is_coded:
+        return cells.replace_strict(distinct, converted, default=None, return_dtype=converted.dtype)
+    codes = distinct.to_physical().to_numpy()
+    places = np.zeros(codes.max() + 1, np.uint32)
+    places[codes] = np.arange(len(codes))
+    return converted.gather(pl.Series(places).gather(cells.to_physical()))
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
@@ -62,8 +64,9 @@ def refuse(cells: pl.Series, mask: pl.Series, cause: str, advice: str = "") -> N
 
 
 def to_text(cells: pl.Series, declared: Declared) -> pl.Series:
-    """`NA` stays, since it is also Namibia."""
-    text = trimmed(cells.cast(pl.String)).str.normalize("NFC")
+    """Distinct cells as categories. `NA` stays, since it is also Namibia."""
     if cells.dtype.is_float():
-        text = blanked(text.str.strip_suffix(".0"), cells.is_nan())
-    return blanked(text, text.str.to_lowercase().is_in(["", *markers(declared)]))
+        cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    missing = {"", *markers(declared)}
+    texts = (normalize("NFC", (cell or "").strip(_PADDING)) for cell in cells.cast(pl.String))
+    return pl.Series([None if t.lower() in missing else t for t in texts], dtype=pl.Categorical)

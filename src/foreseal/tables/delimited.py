@@ -164,11 +164,12 @@ def _schema(dialect: Dialect, body: bytes, floats: bool) -> dict[str, type[pl.Da
     for column in header.layout:
         if (place := header.positions.get(column.name)) is None:
             continue
-        seen = {row[place].strip() for row in sample if place < len(row)}
         if column.kind == "number":
             is_shared = list(header.positions.values()).count(place) > 1
             types[place] = pl.Float64 if floats and not is_shared else pl.String
-        elif column.kind != "time" or len(seen) * 4 < len(sample):
+        elif column.kind != "time" or 4 * len(
+            {tuple(row[place : place + 1]) for row in sample}
+        ) < len(sample):
             types[place] = pl.Categorical
     return {str(place): dtype for place, dtype in enumerate(types)}
 
