@@ -29,7 +29,7 @@ class Exportable:
 
 
 def export_opened_data(session: Session, study: str) -> Exportable:
-    """The study's opened data and its runs' outputs, but no file with unopened outcomes."""
+    """The study's opened data and the outputs of runs made here; no file with unopened outcomes."""
     history, registry = session.history(), session.registry
     session.sign_as_registered(history, study)
     waiting = [outcomes for _, outcomes in unopened(history)]
@@ -58,8 +58,9 @@ def export_opened_data(session: Session, study: str) -> Exportable:
                 )
     for kind in ("result", "failure"):
         for entry in history.of(study, kind):
-            outputs = registry.read_object(entry[kind])["outputs"].items()
-            files |= {digest: name for name, digest in outputs if digest not in entry["files"]}
+            for name, digest in registry.read_object(entry[kind])["outputs"].items():
+                if session.state.data_path(digest).is_file() and digest not in entry["files"]:
+                    files[digest] = name
     return Exportable(files, sorted({n for d, n in withheld.items() if d not in files}), logged)
 
 

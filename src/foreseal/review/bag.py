@@ -14,6 +14,7 @@ from typing import IO, BinaryIO, cast
 from foreseal import limits, progress
 from foreseal.errors import InvalidInput, Mismatch
 from foreseal.store.canonical import digest_of
+from foreseal.store.folder import writing
 from foreseal.store.hashing import hash_stream
 
 PAYLOAD = "data/"
@@ -26,8 +27,8 @@ _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runti
 
 
 class BagWriter:
-    def __init__(self, stream: BinaryIO) -> None:
-        self._zip = zipfile.ZipFile(stream, "w")
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._zip = archive
         self._digests: dict[str, str] = {}
         self._size = 0
 
@@ -41,7 +42,7 @@ class BagWriter:
         self._size += member.file_size
         return digest
 
-    def close(self) -> None:
+    def add_tags(self) -> None:
         limits.require_within("The bundle's entries", len(self._digests), limits.BUNDLE_ENTRIES - 4)
         limits.require_within("The bundle's size in bytes", self._size, limits.BUNDLE_BYTES)
         info = f"Payload-Oxum: {self._size}.{len(self._digests)}\n".encode()
@@ -49,7 +50,13 @@ class BagWriter:
         tags[TAG_MANIFEST] = _manifest({name: digest_of(text) for name, text in tags.items()})
         for name, text in tags.items():
             self._zip.writestr(_member(name), text)
-        self._zip.close()
+
+
+@contextmanager
+def writing_bag(path: Path) -> Iterator[BagWriter]:
+    with writing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        yield (bag := BagWriter(archive))
+        bag.add_tags()
 
 
 def _member(name: str) -> zipfile.ZipInfo:

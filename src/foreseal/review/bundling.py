@@ -11,10 +11,9 @@ from foreseal.gate.plans import load_plan, study_named
 from foreseal.gate.session import Session
 from foreseal.gate.sharing import Exportable, export_opened_data
 from foreseal.gate.verifying import require_intact
-from foreseal.review.bag import BagWriter
+from foreseal.review.bag import BagWriter, writing_bag
 from foreseal.store import schemas
 from foreseal.store.canonical import canonical_bytes
-from foreseal.store.folder import writing
 from foreseal.store.hashing import hash_stream
 from foreseal.store.log import FORMAT
 from foreseal.store.receipts import receipt_for
@@ -81,8 +80,7 @@ def write_bundle(session: Session, reference: str, path: Path, *, with_data: boo
         *small,
         *(REGISTRY + key for key in (*content, *signatures, *map(data_key, data.files))),
     ]
-    with writing(path) as stream:
-        bag = BagWriter(stream)
+    with writing_bag(path) as bag:
         for name, text in (derived_files(registry, history, study, names) | small).items():
             bag.add(name, text)
         for key in (*signatures, *content):
@@ -93,7 +91,6 @@ def write_bundle(session: Session, reference: str, path: Path, *, with_data: boo
             held = holdings_of(session, history, load_plan(registry, history.find(study)))
             for digest, name in sorted(data.files.items()):
                 _add_data(bag, held, name, digest)
-        bag.close()
     return Bundle(path, receipt, len(data.files), data.withheld)
 
 
