@@ -29,15 +29,16 @@ _ABOUT = "foreseal"
 _ROW_GROUP = 1 << 17
 
 
-def encode(scores: Mapping[str, tuple[Ints, Floats]], grid: Grid, about: Json) -> bytes:
-    """Store each model's steps and scores, with a few facts `about` each model."""
+def encode(scores: dict[str, tuple[Ints, Floats]], grid: Grid, about: Json) -> bytes:
+    """Store each model's steps and scores, with a few facts `about` it. Empties `scores`."""
     first = min((int(steps.min(initial=0)) for steps, _ in scores.values()), default=0)
     used = np.zeros(grid.test_steps - first, dtype=bool)
     for steps, _ in scores.values():
         used[steps - first] = True
     row = used.cumsum(dtype=np.int32) - 1
     columns = [times(np.flatnonzero(used) + first, grid)]
-    for model, (steps, values) in sorted(scores.items()):
+    for model in sorted(scores):
+        steps, values = scores.pop(model)
         at = row[steps - first]
         column, absent = np.zeros(len(columns[0])), np.ones(len(columns[0]), dtype=bool)
         column[at], absent[at] = np.where(np.isfinite(values), values, np.nan), False

@@ -39,8 +39,10 @@ def accept_for(contract: Contract, predictions: Predictions, models: list[str]) 
         inside = in_plan(frame, grid)
         outside += len(frame) - len(inside)
         if len(inside):
-            steps = pl.Series("step", steps_of(inside, name, grid))
-            parts.setdefault(model, []).append((name, inside.drop("time").with_columns(steps)))
+            steps = steps_of(inside, name, grid)
+            plan.require_few_steps(grid, steps.min())
+            inside = inside.drop("time").with_columns(step=steps.astype(np.int32))
+            parts.setdefault(model, []).append((name, inside))
     if not parts:
         raise InvalidInput(
             "No submitted row falls between the start of training and the end of the test period.",
@@ -49,17 +51,18 @@ def accept_for(contract: Contract, predictions: Predictions, models: list[str]) 
 
     scores, about = {}, {}
     for model in sorted(parts):
-        scores[model], about[model] = _joined(model, parts.pop(model), grid)
+        scores[model], about[model] = _joined(model, parts.pop(model))
     first = min(facts["first"] for facts in about.values())
     last = max(facts["last"] for facts in about.values())
     if first < 0:
         # Earlier scores set thresholds, so they bear on every target of the test period.
         last = grid.test_steps - 1
+    rows = sum(len(steps) for steps, _ in scores.values())
     return Accepted(
         stored.encode(scores, grid, about),
-        tuple(scores),
+        tuple(about),
         grid.span(first, last),
-        rows=sum(len(steps) for steps, _ in scores.values()),
+        rows,
         left_out={"outside the study's periods": outside} if outside else {},
     )
 
@@ -119,13 +122,10 @@ def _require_registered(
         )
 
 
-def _joined(
-    model: str, parts: list[tuple[str, pl.DataFrame]], grid: Grid
-) -> tuple[tuple[Ints, Floats], Json]:
+def _joined(model: str, parts: list[tuple[str, pl.DataFrame]]) -> tuple[tuple[Ints, Floats], Json]:
     frame = pl.concat((rows for _, rows in parts), how="diagonal")
     steps = frame["step"].to_numpy()
     facts: Json = {"first": int(steps.min()), "last": int(steps.max())}
-    plan.require_few_steps(grid, facts["first"])
     if len(parts) > 1:
         seen = np.zeros(facts["last"] - facts["first"] + 1, dtype=bool)
         for name, rows in parts:
