@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 from support.lab import Lab
@@ -11,8 +13,9 @@ def own_state_folder(tmp_path_factory, monkeypatch):
     """No test reads or spends what the person running it has opened."""
     state = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("FORESEAL_STATE", str(state))
-    for name in ("FORESEAL_REGISTRY", "FORESEAL_KEY", "FORESEAL_IDENTITY", "SSH_AUTH_SOCK"):
-        monkeypatch.delenv(name, raising=False)
+    personal = ("FORESEAL_REGISTRY", "FORESEAL_KEY", "FORESEAL_IDENTITY", "SSH_AUTH_SOCK", "AWS_")
+    for name in [name for name in os.environ if name.startswith(personal)]:
+        monkeypatch.delenv(name)
     return state
 
 

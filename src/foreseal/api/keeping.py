@@ -1,11 +1,10 @@
 """Keeping a registry and its work tree whole, alone or in a team."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from foreseal.api.arguments import File, public
 from foreseal.api.base import ProjectBase
-from foreseal.gate.session import Session
 from foreseal.store.receipts import receipt_for
 from foreseal.study.contract import Json
 
@@ -43,7 +42,7 @@ class Keeping(ProjectBase):
 
         source = self._session()
         receipt = receipt_for(source.history().log.head)
-        target = Session(self._registry_at(destination, may_be_new=True), self._state)
+        target = replace(source, registry=self._registry_at(destination, may_be_new=True))
         return {"added": len(reconcile(target, source.registry, merge=False)), "receipt": receipt}
 
     @public

@@ -20,6 +20,7 @@ from foreseal.study.history import History
 from foreseal.times import format_instant
 
 if TYPE_CHECKING:
+    from foreseal.trust.sealing import Identity
     from foreseal.trust.signing import Signer
 
 
@@ -31,6 +32,7 @@ class Draft:
     study: str | None
     fields: Json
     content: Content = field(default_factory=Content)
+    not_before: datetime | None = None
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Session:
     identity: Path | None = None
     confirm: Callable[[str], bool] = lambda question: False
     notify: Callable[[str], None] = lambda message: None
-    _log: Log | None = None
+    _history: History | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         # The loser of a race decides again, but should not be asked again.
@@ -62,10 +64,12 @@ class Session:
 
     def history(self) -> History:
         """The checked log, which must still hold every opening that this user made."""
-        log = self._log = self._log or self.registry.read_log()
+        log = self._history.log if self._history else self.registry.read_log()
         vanished = self.state.vanished(log)
         self.registry.catch_up(log)
-        history = History(log)
+        if self._history is None or self._history.size != len(log.entries):
+            self._history = History(log)
+        history = self._history
         lost = history.lost
         if gone := [e for e in vanished if e.digest not in log.by_digest and e.digest not in lost]:
             raise Mismatch(
@@ -97,6 +101,13 @@ class Session:
         from foreseal.trust.signing import load_signer
 
         return load_signer(self.key, self.passphrase)
+
+    @cached_property
+    def unsealer(self) -> "Identity | None":
+        """Loaded once, so that a passphrase is never asked for after the opening."""
+        from foreseal.trust.sealing import load_identity
+
+        return load_identity(self.identity, self.passphrase) if self.identity else None
 
     def trial(self, history: History, drafts: Sequence[Draft]) -> History:
         """The history as it would be with these entries. Nothing is written."""
@@ -149,7 +160,9 @@ class Session:
             "sequence": log.length + 1,
             "previous": head and head.digest,
             # A clock that was set back must not backdate a prediction.
-            "time": format_instant(max(self.now(), head.time) if head else self.now()),
+            "time": format_instant(
+                max(filter(None, (self.now(), head and head.time, draft.not_before)))
+            ),
             "clock": "injected" if self.clock else "system",
             "nonce": os.urandom(16).hex(),
             "signer": signer,

@@ -1,7 +1,9 @@
 """Whether entries and artifacts are well formed, and say the same thing."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import orjson
 
@@ -17,14 +19,24 @@ from foreseal.study.footprint import hash_series, span_from_json, span_to_json
 from foreseal.study.history import History, released_by
 
 _KINDS = {*ARTIFACTS, "plan", "submission", "result", "failure", "note", "benchmark"}
+# Values that are valid and canonical whatever they are. Each leaves its kind's mark behind.
+_INTERCHANGEABLE = re.compile(
+    rb'"[0-9a-f]{64}(")(?!:)|("(?:nonce|salt)":)"[0-9a-f]{32}"|("sequence":)[1-9][0-9]{0,14}(?=,)'
+    rb'|("time":"[0-9-]{10}T)(?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2}(?:[.][0-9]{6})?(?=Z")'
+)
 
 
 def malformed(registry: Registry, entries: list[Entry], keys: list[str]) -> Iterator[str]:
-    for entry in entries:
-        yield from _form_problems(entry.key, entry.raw, "entry")
-    for key in keys:
-        if key.startswith("objects/"):
-            yield from _form_problems(key, registry.read_checked(key), None)
+    """Documents that differ only in digests, numbering and times are checked once."""
+    objects = (
+        (key, registry.read_checked(key), None) for key in keys if key.startswith("objects/")
+    )
+    sound = set()
+    for key, raw, schema in chain(((entry.key, entry.raw, "entry") for entry in entries), objects):
+        if (shape := (schema, _INTERCHANGEABLE.sub(rb"\1\2\3\4", raw))) not in sound:
+            problems = list(_form_problems(key, raw, schema))
+            sound.update(() if problems else [shape])
+            yield from problems
 
 
 def _form_problems(key: str, raw: bytes, schema: str | None) -> Iterator[str]:

@@ -44,6 +44,7 @@ class History:
 
     def __init__(self, log: Log) -> None:
         self.log = log
+        self.size = len(log.entries)
         self.until: Entry | None = None
         self._by_kind: dict[str, list[Entry]] = defaultdict(list)
         self._by_study: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
