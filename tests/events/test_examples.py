@@ -26,6 +26,8 @@ def value(result, model, metric):
 
 def test_rain_hours_follows_its_readme(tmp_path):
     folder = example("rain-hours", tmp_path)
+    python(folder / "prepare.py", cwd=tmp_path)
+    assert (tmp_path / "labels.csv").read_text() == (folder / "labels.csv").read_text()
     for line in (folder / "README.md").read_text().split("```")[1].splitlines()[1:]:
         program, *arguments = line.split()
         {"python": python, "foreseal": foreseal}[program](*arguments, cwd=folder)

@@ -74,6 +74,7 @@ def with_rule(**fields):
             "both",
         ),
         ({"protocol": {"bootstrap": {"replicates": 10**7}}}, "limit"),
+        ({"protocol": {"split": {"test_from": "0001-01-01"}}}, "between the years"),
         ({"protocol": {"deadline": "-1h"}}, "prospective"),
         ({"candidates": {"variants": ["old"]}}, "more than one"),
         ({"candidates": {"threshold_on": {"new": "test"}}}, "threshold_on.new"),

@@ -1,9 +1,11 @@
+import json
 import shutil
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 import pytest
+from pyrage import x25519
 from support.cli import foreseal
 from support.events import (
     HOURS,
@@ -13,6 +15,7 @@ from support.events import (
     label_frame,
     one,
     score_frame,
+    study_file,
     synthetic,
     write_study,
 )
@@ -62,12 +65,13 @@ def replay_check(folder, *options):
 
 def test_an_audit_replays_pinned_and_submitted_scores(tmp_path):
     labels, scores = synthetic()
-    hourly(x=scores.pop("new")).write_csv(tmp_path / "features.csv")
+    (tmp_path / "data").mkdir()
+    hourly(x=scores.pop("new")).write_csv(tmp_path / "data/features.csv")
     (tmp_path / "mine.py").write_text("def fit(train):\n    return lambda rows: rows['x']\n")
     candidates = {
         "detectors": {"new": {"function": "mine:fit", "features": ["x"]}},
         "code": ["mine.py"],
-        "features": {"files": ["features.csv"]},
+        "features": {"files": ["data\\features.csv"]},
     }
     write_study(tmp_path, labels, scores, candidates=candidates)
     register_and_submit(tmp_path)
@@ -133,6 +137,24 @@ def test_a_prospective_study_keeps_its_standing_and_drops_late_scores(tmp_path):
     result = foreseal("show", "alarms", "--json", cwd=tmp_path).json
     row = one(result["attempts"], model="new")
     assert (result["standing"], row["scored"], row["ineligible"]) == ("confirmatory", 955, 5)
+
+
+def test_a_sealed_test_period_leaves_training_open(tmp_path):
+    labels, scores = synthetic()
+    vintage = {"inputs": ["history.csv"]}
+    write_study(tmp_path, labels, scores, vintage=vintage)
+    label_frame(labels, range(TEST_FROM)).write_csv(tmp_path / "history.csv")
+    label_frame(labels, range(TEST_FROM, HOURS)).write_csv(tmp_path / "labels.csv")
+    custodian = x25519.Identity.generate()
+    (tmp_path / "key").write_text(str(custodian))
+    sealing = "--to", custodian.to_public(), "-o", "test.seal.json"
+    foreseal("seal", "study.json", *sealing, cwd=tmp_path)
+    (tmp_path / "labels.csv").unlink()
+    sealed = study_file(vintage=vintage | {"outcomes": ["test.seal.json"]})
+    (tmp_path / "study.json").write_text(json.dumps(sealed))
+    register_and_submit(tmp_path)
+    foreseal("training", "alarms", "scores.csv", cwd=tmp_path)
+    assert run(tmp_path, "alarms", "--identity", "key") == ("confirmatory", ELIGIBLE)
 
 
 def write_minutes(folder, first, until, models):

@@ -49,7 +49,8 @@ class Ranking:
         """
         positives = weights @ self._positives
         negatives = weights @ self._rows - positives
-        exact = np.float32 if (positives + negatives).max() < _EXACT_IN_FLOAT32 else np.float64
+        most = (positives + negatives).max()
+        exact: Any = np.float32 if most < _EXACT_IN_FLOAT32 else np.float64
         counts, by_group = self._counts.astype(exact), weights.T.astype(exact, order="C")
 
         precisions, misordered = np.zeros((2, len(weights)))

@@ -16,7 +16,6 @@ from foreseal.evaluators.events.labels import read_labels
 from foreseal.evaluators.events.periods import Period, split
 from foreseal.evaluators.events.scoreboard import Scoreboard, choose_thresholds
 from foreseal.evaluators.events.stored import Scores
-from foreseal.evaluators.family import Difference
 from foreseal.evaluators.verdicts import (
     INCONCLUSIVE,
     Contest,
@@ -90,7 +89,8 @@ def _score_all(test: Scoreboard) -> tuple[list[Json], Json]:
     def score(model: str) -> tuple[str, list[Json], Json | None]:
         return model, test.score_rows(model), details.model_curves(test, model)
 
-    rows, curves = [], {}
+    rows: list[Json] = []
+    curves: Json = {}
     with (
         ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
         progress.task("Resampling days", len(test.scores)) as advance,
@@ -115,7 +115,7 @@ def _contests(opened: OpenedPlan, test: Scoreboard) -> tuple[list[Json], list[Js
     rules = []
     for pair in pairs:
         ours, theirs = (len(test.period.steps) - test.own(m).total("rows") for m in pair)
-        guarded: Difference = found[*pair, _GUARDED]
+        guarded = found[*pair, _GUARDED]
         contest = Contest(
             *pair,
             metric=plan.PRIMARY,

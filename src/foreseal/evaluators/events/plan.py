@@ -1,5 +1,7 @@
 """An events study's terms: checked against each other, completed, and summarised for the gate."""
 
+import posixpath
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,6 +25,8 @@ NOT_PROBABILITIES = "the scores are not probabilities"
 MOST_STEPS = 100_000_000
 MOST_MODELS_TIMES_REPLICATES = 10_000_000
 _VALIDATION_FRACTION = 0.2
+# A step of any allowed length beyond these is still a date.
+_YEARS = range(200, 9801)
 
 
 def all_models(contract: Contract) -> list[str]:
@@ -89,7 +93,11 @@ def feature_names(contract: Contract) -> list[str]:
 
 def is_within(name: str, paths: list[str]) -> bool:
     """Whether a pinned file is one of these paths or lies in one of them."""
-    return any(PurePosixPath(name).is_relative_to(path) for path in paths)
+    file, *places = (
+        PurePosixPath(unicodedata.normalize("NFC", posixpath.normpath(path.replace("\\", "/"))))
+        for path in (name, *paths)
+    )
+    return any(file.is_relative_to(place) for place in places)
 
 
 def complete(contract: Contract) -> Contract:
@@ -148,6 +156,8 @@ def _time_problems(contract: Contract) -> Iterator[str]:
     if split["validation_from"] and split["validation_fraction"] is not None:
         yield "protocol.split: give validation_from or validation_fraction, not both"
     given = [n for n in ("train_from", "validation_from", "test_from", "test_until") if split[n]]
+    for name in (name for name in given if parse_instant(split[name]).year not in _YEARS):
+        yield f"protocol.split.{name}: must be between the years {_YEARS[0]} and {_YEARS[-1]}"
     for earlier, later in pairwise(given):
         if parse_instant(split[earlier]) >= parse_instant(split[later]):
             yield f"protocol.split.{later}: must be later than {earlier}"
@@ -195,7 +205,7 @@ def _detector_problems(contract: Contract) -> Iterator[str]:
         if is_within(path, [other]) or is_within(other, [path]):
             yield f"candidates.features.files: {path!r} holds labels; keep the features apart"
     for name in feature_names(contract):
-        if name.casefold() in ("time", "label", "row"):
+        if name.casefold() in ("time", "label", "row", "file"):
             yield f"candidates.detectors: a feature cannot be called {name!r}"
 
 

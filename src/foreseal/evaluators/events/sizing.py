@@ -45,7 +45,7 @@ def size(contract: Contract, data: Data, *, pilot: bool) -> Sizing:
     correlation = _correlation(labels, grid)
     problems += _block_problems(contract, grid, correlation)
     if problems:
-        raise InvalidInput("This plan cannot be relied on to reach a verdict.", problems)
+        raise InvalidInput("This plan cannot reach a sound verdict.", problems)
     if unlabelled:
         unchecked = "No training labels are open, so neither block nor thresholds were checked."
         return Sizing(facts, warnings=(unchecked,))
@@ -74,10 +74,10 @@ def _period_problems(contract: Contract, periods: Mapping[str, Period]) -> Itera
     for name, period in periods.items():
         models = [m for m in plan.all_models(contract) if name in plan.periods_needed(contract, m)]
         if models and not period.positive.any():
-            source = "vintage.inputs" if plan.is_prospective(contract) else "the labels"
+            where = " in vintage.inputs" if plan.is_prospective(contract) else ""
             yield (
                 f"The {name} period, on which the threshold or a rule of {', '.join(models)} "
-                f"rests, has no positive label in {source}: move the split, or register a "
+                f"rests, has no positive label{where}: move the split, or register a "
                 "candidates.fixed_threshold."
             )
 

@@ -87,7 +87,7 @@ def _read(
             groups = frame.partition_by("model", include_key=False, as_dict=True)
             by_model = {str(key[0]): rows for key, rows in groups.items()}
         else:
-            by_model = {_model_named_by(name, models): frame}
+            by_model = {_model_named_by(name, plan.all_models(contract)): frame}
         _require_registered(contract, name, by_model, models)
         for model, rows in by_model.items():
             yield name, model, drop_repeats(rows, ["time"], name, declared, identical_ok=False)

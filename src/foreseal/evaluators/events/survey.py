@@ -45,7 +45,8 @@ def survey(contract: Contract, data: Data) -> Survey:
         positives = pl.concat(file.frame.filter("label")["time"] for file in outcomes)
     # Any two series of rare events share most of their zeros, so only positives tell them apart.
     rows = positives.to_frame().with_columns(value=1.0)
-    return Survey(span, {plan.FINAL: grid.time(usable[-1])}, ("time", "label"), rows)
+    columns = tuple(outcomes[0].frame.drop("row").columns)
+    return Survey(span, {plan.FINAL: grid.time(usable[-1])}, columns, rows)
 
 
 def _extent(files: list[LabelFile], start: str, end: str) -> tuple[datetime, datetime]:
