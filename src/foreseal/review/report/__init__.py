@@ -1,18 +1,39 @@
-"""A study's report: a pure function of the log and of the study's own objects."""
+"""A study's report: a pure function of the log and of the study's own objects.
 
-from html import escape
+`audit` renders the page again and compares bytes, so no clock, locale, path, hash order or
+library version may reach it.
+"""
 
-from foreseal.review.status import log_line
+from foreseal.review.report import templating
+from foreseal.review.report.amendments import amendments
+from foreseal.review.report.dossier import Dossier
+from foreseal.review.report.evidence import evidence
+from foreseal.review.report.plan import describe_plan
+from foreseal.review.report.stages import stages
+from foreseal.review.report.summary import summary
+from foreseal.review.report.timeline import timeline
 from foreseal.store.registry import Registry
+from foreseal.study.contract import Json
 from foreseal.study.history import History
 
 
 def render_report(registry: Registry, history: History, study: str) -> str:
-    text = escape(render_markdown(registry, history, study))
-    return f'<!doctype html><meta charset="utf-8"><pre>{text}</pre>\n'
+    """One self-contained page. Until outcomes are opened, it is the preregistration."""
+    dossier = Dossier(registry, history, study)
+    page = _shared(dossier) | {"timeline": timeline(dossier), "stages": stages(dossier)}
+    return templating.html("report.html", page)
 
 
 def render_markdown(registry: Registry, history: History, study: str) -> str:
-    entries = [entry for entry in history.log.entries if entry["study"] == study]
-    lines = [f"- {log_line(registry, history, entry)['what']}" for entry in entries]
-    return "\n".join([f"# {study}", "", f"Plan {history.find(study)['plan']}", "", *lines, ""])
+    """The plan under the headings of OSF's preregistration form."""
+    return templating.markdown("preregistration.md", _shared(Dossier(registry, history, study)))
+
+
+def _shared(dossier: Dossier) -> Json:
+    return {
+        "dossier": dossier,
+        "plan": describe_plan(dossier),
+        "summary": summary(dossier),
+        "evidence": evidence(dossier),
+        "amendments": amendments(dossier),
+    }

@@ -1,9 +1,21 @@
 """A result's display in a notebook."""
 
-from html import escape
-
+from foreseal.review.report import templating
+from foreseal.review.report.stages import pooled_scores, unstratified
+from foreseal.review.report.summary import explain
 from foreseal.study.contract import Json
+from foreseal.study.standing import CONFIRMATORY
 
 
 def render_result(result: Json) -> str:
-    return f"<p>{escape(str(result['verdicts']))}</p>"
+    """An HTML fragment that leaves the notebook's own styles alone."""
+    tests = [test for test in result["tests"] if not (test["horizon"] or test["stratum"])]
+    values = {
+        "result": result,
+        "verdicts": explain(
+            result["verdicts"], result["rules"], result["standing"] == CONFIRMATORY
+        ),
+        "pooled": pooled_scores(unstratified(result["scores"]), [t["metric"] for t in tests[:1]]),
+        "tests": tests,
+    }
+    return templating.html("notebook.html", values)

@@ -1,0 +1,60 @@
+"""Axes whose positions are percentages, so that a plot fits any width and its text keeps its size."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+_LARGEST = 1e300
+_STEPS = (1, 2, 5, 10)
+_LABELS = 4
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float
+    high: float
+    ticks: Sequence[tuple[float, str]]
+
+    def at(self, value: float) -> float:
+        return round(min(max((value - self.low) / (self.high - self.low), 0), 1) * 100, 2) + 0.0
+
+    def down(self, value: float) -> float:
+        """From the top, as SVG counts."""
+        return round(100 - self.at(value), 2)
+
+
+def linear(label: str, values: Iterable[float | None], steps: int = 4) -> Axis:
+    """From one round number to another."""
+    known = [min(max(value, -_LARGEST), _LARGEST) for value in values if value is not None]
+    low, high = min(known, default=0), max(known, default=1)
+    if high - low <= max(abs(high) * 1e-9, 1 / _LARGEST):
+        room = abs(high) / 2 if abs(high) > 1 / _LARGEST else 1
+        low, high = low - room, high + room
+    # Decimal text, since logarithms and powers may differ in the last bit between machines.
+    digits, _, exponent = f"{(high - low) / steps:e}".partition("e")
+    unit = next(step for step in _STEPS if step >= float(digits))
+    size = float(f"{unit}e{exponent}")
+    multiples = range(math.floor(low / size + 1e-9), math.ceil(high / size - 1e-9) + 1)
+    ticks = [float(f"{multiple * unit}e{exponent}") for multiple in multiples]
+    return Axis(label, ticks[0], ticks[-1], [(tick, f"{tick:,.10g}") for tick in ticks])
+
+
+def shares(label: str) -> Axis:
+    return Axis(label, 0, 1, [(quarter / 4, f"{quarter * 25}%") for quarter in range(5)])
+
+
+def ranks(worst: int) -> Axis:
+    """With the first at the top."""
+    ticks = range(1, worst + 1, math.ceil(worst / 6))
+    return Axis("rank", worst + 0.3, 0.7, [(rank, str(rank)) for rank in ticks])
+
+
+def dated(label: str, instants: Sequence[str]) -> Axis:
+    """Evenly spaced places, numbered from zero, a few of which are named."""
+    last = len(instants) - 1
+    places = range(0, last + 1, max(1, math.ceil(last / (_LABELS - 1))))
+    distinct_days = len({instants[place][:10] for place in places}) == len(places)
+    part = slice(10) if distinct_days else slice(5, 16)
+    ticks = [(float(place), instants[place][part].replace("T", " ")) for place in places]
+    return Axis(label, -0.5, last + 0.5, ticks)

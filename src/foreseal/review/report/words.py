@@ -1,0 +1,62 @@
+"""Numbers, times and lists as the report spells them, the same in every locale."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+NOTHING = "\N{EN DASH}"
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    if isinstance(value, int) or 1000 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.4g}"
+
+
+def p_value(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:.3g}"
+
+
+def interval(ends: Sequence[float] | None) -> str:
+    return f"{number(ends[0])} to {number(ends[1])}" if ends else NOTHING
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.6g}%"
+
+
+def when(instant: str) -> str:
+    """To the second, leaving out seconds that are zero."""
+    return f"{instant[:10]} {instant[11:19].removesuffix(':00')} UTC"
+
+
+def count(amount: int, noun: str, plural: str = "") -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object], most: int = 60) -> str:
+    names = [str(item) for item in items]
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def spaced(name: str) -> str:
+    """One of foreseal's own names, such as a verdict, as words."""
+    return name.replace("_", " ")
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """How many candidates got each verdict."""
+    return ", ".join(f"{amount:,} {spaced(name)}" for name, amount in sorted(counts.items()))
+
+
+def sentence(phrase: str) -> str:
+    return phrase[:1].upper() + phrase[1:]
+
+
+def literal(value: Any) -> str:
+    """In full, and through the standard library, whose spelling of floats is settled."""
+    return json.dumps(value, ensure_ascii=False)
