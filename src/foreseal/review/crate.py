@@ -1,13 +1,109 @@
-"""RO-Crate metadata for a bundle's payload."""
+"""RO-Crate 1.1 metadata for a bundle's payload. Like the report, `audit` derives it again."""
 
-import orjson
+import json
+from collections import defaultdict
+from collections.abc import Iterator
 
-from foreseal.store.registry import Registry
+from foreseal.gate.studyfile import STORED_PARTS
+from foreseal.review.report.dossier import Dossier
+from foreseal.review.report.words import listed, tally
+from foreseal.store.registry import Registry, data_key, file_key, object_key
+from foreseal.study.contract import Json
 from foreseal.study.history import History
+
+_CONTEXT = "https://w3id.org/ro/crate/1.1/context"
+_SPECIFICATION = "https://w3id.org/ro/crate/1.1"
+_REGISTRY = "registry/"
+_FORMATS = {"json": "application/json", "html": "text/html", "sig": "text/plain"}
+_NAMES = {
+    "report.html": "The report, derived from the registry",
+    "bundle.json": "The bundle's study and receipt",
+    "registry/HEAD": "The receipt of the log's last entry",
+}
+_LICENCE = {
+    "@id": "#licence",
+    "@type": "CreativeWork",
+    "name": "Not stated",
+    "description": "The bundle grants no licence. Its code and data keep their owners' terms.",
+}
 
 
 def crate_metadata(registry: Registry, history: History, study: str, names: list[str]) -> bytes:
-    root = {"@id": "./", "@type": "Dataset", "name": study, "hasPart": [{"@id": n} for n in names]}
-    descriptor = {"@id": "ro-crate-metadata.json", "@type": "CreativeWork", "about": {"@id": "./"}}
-    graph = [descriptor, root, *({"@id": name, "@type": "File"} for name in names)]
-    return orjson.dumps({"@context": "https://w3id.org/ro/crate/1.1/context", "@graph": graph})
+    """`names` are the payload's paths, relative to the crate."""
+    dossier, present = Dossier(registry, history, study), set(names)
+    known = defaultdict(list)
+    for key, name in _descriptions(dossier):
+        known[_REGISTRY + key].append(name)
+    titles = {path: listed(dict.fromkeys(found), 3) for path, found in known.items()} | _NAMES
+    actions = list(_actions(dossier, present))
+    version, head = dossier.entry["version"], history.log.entries[-1]
+    descriptor = {
+        "@id": "ro-crate-metadata.json",
+        "@type": "CreativeWork",
+        "conformsTo": {"@id": _SPECIFICATION},
+        "about": {"@id": "./"},
+    }
+    root = {
+        "@id": "./",
+        "@type": "Dataset",
+        "name": dossier.plan.contract.protocol["title"] if dossier.plan else study,
+        "description": f"The preregistered study {study}, version {version}, with its log.",
+        "identifier": f"sha256:{dossier.entry['plan']}",
+        "version": version,
+        "dateCreated": dossier.versions[0]["time"],
+        "datePublished": head["time"],
+        "license": {"@id": _LICENCE["@id"]},
+        "mentions": [{"@id": action["@id"]} for action in actions],
+        "hasPart": [{"@id": name} for name in names],
+    }
+    software = {"@id": "#foreseal", "@type": "SoftwareApplication", "name": "foreseal"}
+    files = (_file(name, titles.get(name)) for name in names)
+    graph = [descriptor, root, _LICENCE, software, *actions, *files]
+    text = json.dumps({"@context": _CONTEXT, "@graph": graph}, separators=(",", ":"))
+    return f"{text}\n".encode()
+
+
+def _file(path: str, title: str | None) -> Json:
+    entity = {"@id": path, "@type": "File"}
+    if title:
+        entity["name"] = title
+    if media_type := _FORMATS.get(path.rpartition(".")[2]):
+        entity["encodingFormat"] = media_type
+    return entity
+
+
+def _descriptions(dossier: Dossier) -> Iterator[tuple[str, str]]:
+    """What users call the files that the registry names by digest."""
+    for entry in dossier.versions:
+        if plan := dossier.plan_at(entry):
+            yield object_key(plan.digest), f"The plan of {plan.label}"
+            for part in (*STORED_PARTS, "vintage"):
+                yield object_key(plan.binding[part]), f"The {part} of {plan.label}"
+            yield from ((file_key(digest), name) for name, digest in plan.stored_files.items())
+            for role in ("outcomes", "inputs"):
+                pinned = plan.artifacts["vintage"][role]
+                yield from ((data_key(digest), name) for name, digest in pinned.items())
+    for result in dossier.results:
+        yield object_key(result["digest"]), f"The result at entry {result['entry']}"
+        if result["findings"]:
+            yield file_key(result["findings"]), f"The tables of entry {result['entry']}"
+
+
+def _actions(dossier: Dossier, present: set[str]) -> Iterator[Json]:
+    def linked(*keys: str) -> list[Json]:
+        return [{"@id": _REGISTRY + key} for key in keys if _REGISTRY + key in present]
+
+    entries = dossier.history.of(dossier.study, "result")
+    for entry, result in zip(entries, dossier.results, strict=True):
+        tables = [file_key(result["findings"])] if result["findings"] else []
+        yield {
+            "@id": f"#result-{entry.digest}",
+            "@type": "CreateAction",
+            "name": f"An analysis of {dossier.study} {result['version']}",
+            "description": f"{result['standing']}: {tally(entry['verdicts']) or 'interim'}",
+            "startTime": dossier.history.entry(entry["opening"])["time"],
+            "endTime": entry["time"],
+            "instrument": {"@id": "#foreseal"},
+            "object": linked(object_key(entry["plan"])),
+            "result": linked(object_key(entry["result"]), *tables),
+        }

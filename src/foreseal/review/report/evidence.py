@@ -60,7 +60,7 @@ def _signatures(dossier: Dossier) -> Evidence:
     return Evidence(
         "Signatures",
         _state(signed, total),
-        f"Signatures on {signed:,} of the study's {total:,}" if signed else "No signatures",
+        f"{signed:,} of the study's {total:,} signed" if signed else "No signatures",
         f"{signed:,} of this study's {count(total, 'entry', 'entries')} carry a signature, "
         f"naming {named}."
         if signed
@@ -86,7 +86,7 @@ def _stamps(dossier: Dossier) -> Evidence:
     else:
         in_time = any(plan.within(history.entry(stamp["head"])) for stamp in early)
         state = PRESENT if in_time and covered == len(submissions) else PARTIAL
-        brief = "A timestamp over the plan" + ", after a look" * (not in_time)
+        brief = "A timestamp over the plan" if in_time else "Stamped only after a look"
         found = (
             "An RFC 3161 token covers the plan, "
             + ("and was logged before any look." if in_time else "but was logged after a look.")
@@ -115,7 +115,7 @@ def _sealing(dossier: Dossier) -> Evidence:
         "Sealing",
         _state(sealed, len(named)),
         "Sealed outcomes" if sealed else "Outcomes not sealed",
-        f"{sealed:,} of {count(len(named), 'vintage')} came encrypted, with a custodian's statement."
+        f"{sealed:,} of {count(len(named), 'vintage')} came sealed by a custodian."
         if sealed
         else "The outcomes were not encrypted, so whoever held the files could read them.",
         "That the pinned files could not be read without the custodian's key. It says nothing "

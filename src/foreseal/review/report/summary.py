@@ -63,6 +63,8 @@ def explain(
         if verdict == ELIGIBLE and not confirmatory:
             word, tone = f"recorded as {word}", WARY
             meaning = "It met every rule, but the result is exploratory and confirms nothing."
+        elif verdict == INCONCLUSIVE and rules and not deciding[model]:
+            meaning = "It met every rule, but an exploratory run is never eligible for review."
         answers[model] = Answer(word, tone, meaning, list(dict.fromkeys(deciding[model])))
     return answers
 

@@ -60,7 +60,9 @@ def _event(dossier: Dossier, entry: Entry, is_look: bool) -> Event:
             entry.kind == "look"
         )
         detail = f"It is dated {when(at)}." if at else undated
-        return Event(entry, sentence(describe(entry)), detail, None, is_look)
+        return Event(
+            entry, sentence(describe(entry).partition(" (entry")[0]), detail, None, is_look
+        )
     line = log_line(dossier.registry, history, entry)
     if entry.kind == "result":
         line["what"] = f"recorded a result: {tally(entry['verdicts']) or 'interim'}"

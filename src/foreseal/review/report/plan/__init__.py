@@ -63,8 +63,8 @@ def _add_shared(topics: Topics, plan: Plan) -> None:
         + (f", and {never:,} can never run." if never else ".")
     )
     if plan.design.program is not None:
-        attempts = count(protocol["max_attempts"], "time")
-        topics.stopping.append(f"The pinned code may be started {attempts}, crashes included.")
+        attempts = count(protocol["max_attempts"], "attempt")
+        topics.stopping.append(f"The pinned code gets {attempts}, and a crash counts as one.")
 
     topics.blinding.append("Outcomes are handed over only after their opening is in the log.")
     if vintage["seal"]:

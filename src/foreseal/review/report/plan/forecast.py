@@ -33,7 +33,7 @@ def topics(contract: Contract) -> Topics:
         f"its {plan.primary} is {lower}.",
         design=list(_design(protocol)),
         models=list(_models(plan)),
-        blinding=list(_blinding(protocol)),
+        blinding=list(_blinding(protocol) if plan.submitted else ()),
         data=list(_data(contract)),
         sample=list(_sample(plan)),
         minimum=[
@@ -85,7 +85,7 @@ def _models(plan: Plan) -> Iterator[str]:
         choices = listed(plan.protocol["walk_forward"]["choices"])
         yield f"Before each fold, best_simple is chosen from {choices}."
     for model, function in plan.functions.items():
-        yield f"{model} is the pinned function {function}, called with the data known at each origin."
+        yield f"{model} is the pinned function {function}, blind to all data after each origin."
     outputs = plan.contract.candidates["outputs"]
     for kind, gives in _OUTPUTS.items():
         if models := [model for model in plan.submitted if outputs[model] == kind]:

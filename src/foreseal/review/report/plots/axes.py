@@ -1,4 +1,4 @@
-"""Axes whose positions are percentages, so that a plot fits any width and its text keeps its size."""
+"""Axes in percentages, so that a plot fits any width while its text keeps its size."""
 
 import math
 from collections.abc import Iterable, Sequence
