@@ -101,7 +101,6 @@ def test_whatever_is_reported_can_be_stored(tests):
         ({"command": ["x"], "function": "analysis:f"}, "exactly one"),
         ({"command": [""]}, "program's name"),
         ({"decision": {"primary": "z", "better": "lower"}}, "not in family.tests"),
-        ({"code": ["../analysis.py"]}, "at or below"),
         ({"function": "elsewhere:f"}, "not in the pinned code"),
     ],
 )

@@ -34,6 +34,16 @@ def ssh_key(path, passphrase="", kind="ed25519"):
     return " ".join(path.with_name(f"{path.name}.pub").read_text().split()[:2])
 
 
+class Key:
+    """A key, with an allowed_signers file that lists it alone."""
+
+    def __init__(self, path):
+        self.path, self.public = path, ssh_key(path)
+        self.fingerprint = tool("ssh-keygen", "-l", "-f", path).decode().split()[1]
+        self.allowed = path.with_suffix(".allowed")
+        self.allowed.write_text(f"{path.name} {self.public}\n")
+
+
 @contextmanager
 def serving(handler):
     """The address of a loopback HTTP server that lives as long as the block."""

@@ -47,9 +47,11 @@ def seaweedfs(folder):
     command += ["-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0"]
     command += [f"-{service}.localSocket={service}.sock" for service in ("filer", "s3")]
     command += [f"-{flag}={port}" for flag, port in ports.items()]
+    # A young server takes 15 seconds over a second volume, so it is told to make one.
+    variables = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
     with (
         (folder / "log").open("wb") as log,
-        subprocess.Popen(command, cwd=folder, env={}, stdout=log, stderr=log) as server,
+        subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log) as server,
     ):
         try:
             _wait_until_ready(server, ports, folder / "log")

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 from support import needs, s3_server
-from support.authority import Authority
+from support.authority import Authority, Key
 
 
 @pytest.fixture
@@ -46,3 +46,14 @@ def s3_proxy(s3_port, s3_url, monkeypatch):
     with proxy.serve() as endpoint:
         s3_server.aim_at(monkeypatch, endpoint)
         yield proxy
+
+
+@pytest.fixture
+def owner(tmp_path):
+    return Key(tmp_path / "owner")
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    """The variables of a user whose state folder has seen nothing."""
+    return {"FORESEAL_STATE": tmp_path / "stranger"}

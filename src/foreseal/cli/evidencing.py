@@ -15,7 +15,7 @@ from foreseal.cli.verbs import Output, StudyFile, logged_output, verb
 def keygen(file: Path) -> Output:
     """On a terminal it asks for a passphrase. Any Ed25519 SSH key works as well."""
     passphrase = None
-    if sys.stdin.isatty():
+    if sys.stdin and sys.stdin.isatty():
         question = "Passphrase (empty for none)"
         passphrase = typer.prompt(
             question, "", hide_input=True, confirmation_prompt=True, show_default=False, err=True

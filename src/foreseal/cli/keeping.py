@@ -43,14 +43,14 @@ def recover(
 def reconcile(
     project: "foreseal.Project",
     other: Annotated[
-        str | None, typer.Argument(help="A registry; by default the git merge under way.")
+        str | None, typer.Argument(help="A registry; by default git's merge or rebase.")
     ] = None,
 ) -> Output:
     done = project.reconcile(other)
     return logged_output(f"Took in {done['added']} entries.", done)
 
 
-@verb("foreseal copy s3://bucket/registry")
+@verb("foreseal copy s3://bucket/registry", signs=True)
 def copy(project: "foreseal.Project", destination: str) -> Output:
     done = project.copy(destination)
     return logged_output(f"Copied {done['added']} entries.", done)

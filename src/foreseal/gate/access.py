@@ -22,6 +22,13 @@ def require_access(session: Session, plan: Entry, right: str) -> None:
         )
 
 
+def sign_as_usual(session: Session, history: History) -> None:
+    """An entry that belongs to no study is signed with a key that this user registered with."""
+    for study in reversed(history.studies):
+        if session.key is None:
+            session.sign_as_registered(history, study)
+
+
 def breaches(history: History) -> Iterator[str]:
     """Entries that the gate would have refused."""
     restricted = {plan["study"] for plan in history.all("plan") if any(plan["access"].values())}

@@ -1,20 +1,17 @@
 """Checking the evidence for third parties: signatures, access, trusted time and receipts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from foreseal.errors import InvalidInput, Mismatch
 from foreseal.gate.access import breaches
 from foreseal.gate.checks import Check, not_checked, outcome
-from foreseal.gate.stamps import first_stamp, owes_stamp
+from foreseal.gate.trusted_time import time_check
 from foreseal.store.log import Entry
 from foreseal.store.receipts import shortfall
-from foreseal.store.registry import REPAIR, Registry, file_key, signature_key
-from foreseal.study.footprint import optional_time
+from foreseal.store.registry import REPAIR, Registry, digest_in, signature_key
 from foreseal.study.history import History
-from foreseal.times import CLOCK_TOLERANCE, format_instant
 
 
 @dataclass(frozen=True)
@@ -41,13 +38,14 @@ def evidence_checks(
         signature_check(registry, history, history.log.entries),
         _signer_check(history, trust),
         _access_check(history),
-        _time_check(registry, history, trust, [study] if study else history.studies),
+        time_check(registry, history, trust.roots, [study] if study else history.studies),
         _receipt_check(history, trust.receipts),
     ]
 
 
 def signature_check(registry: Registry, history: History, entries: Sequence[Entry]) -> Check:
-    signed = sum(1 for entry in entries if entry.fields["signer"])
+    excused = _excused(history)
+    signed = sum(1 for entry in entries if entry.fields["signer"] and entry.digest not in excused)
     if not signed:
         return not_checked("Signatures", "no entry is signed")
     problems = [
@@ -61,8 +59,8 @@ def signature_check(registry: Registry, history: History, entries: Sequence[Entr
 def bad_signatures(
     registry: Registry, history: History, entries: Sequence[Entry]
 ) -> list[tuple[Entry, str]]:
-    lost = history.lost
-    signed = [e for e in entries if e.fields["signer"] and signature_key(e.digest) not in lost]
+    excused = _excused(history)
+    signed = [e for e in entries if e.fields["signer"] and e.digest not in excused]
     if not signed:
         return []
     from foreseal.trust.signing import invalid_signatures
@@ -75,6 +73,18 @@ def bad_signatures(
     ]
 
 
+def _excused(history: History) -> set[str]:
+    """Entries whose signature is recorded as lost, at the price of their study's standing."""
+    excused = set()
+    for loss in history.all("loss"):
+        for key in loss["missing"]:
+            entry = history.log.by_digest.get(digest_in(key))
+            paid = entry and entry["study"] in (None, *loss["studies"])
+            if paid and key == signature_key(digest_in(key)):
+                excused.add(digest_in(key))
+    return excused
+
+
 def _signer_check(history: History, trust: Trust) -> Check:
     entries = history.log.entries
     if trust.signers is None:
@@ -85,10 +95,10 @@ def _signer_check(history: History, trust: Trust) -> Check:
     from foreseal.trust.signers import AllowedSigners
 
     allowed = AllowedSigners.load(trust.signers, trust.revoked)
-    principals, problems = set(), []
+    principals, problems, excused = set(), [], _excused(history)
     for entry in entries:
         try:
-            if entry["signer"] is None or signature_key(entry.digest) in history.lost:
+            if entry["signer"] is None or entry.digest in excused:
                 raise Mismatch("it is unsigned")
             principals.add(allowed.principal(entry["signer"], entry.time))
         except Mismatch as error:
@@ -107,86 +117,3 @@ def _receipt_check(history: History, receipts: Sequence[str]) -> Check:
         return not_checked("Receipts", "without one, a log that was cut short looks whole")
     problems = filter(None, (shortfall(receipt, history.log) for receipt in receipts))
     return outcome("Receipts", problems, f"the log holds all that {len(receipts)} receipt(s) name")
-
-
-def _time_check(registry: Registry, history: History, trust: Trust, studies: list[str]) -> Check:
-    name = "Trusted time"
-    stamps = [s for s in history.all("stamp") if file_key(s["token"]) not in history.lost]
-    problems = [*_backward_times(history), *_unstamped_openings(history)]
-    try:
-        times = dict(_token_times(registry, stamps, trust.roots, problems))
-    except InvalidInput as error:
-        if trust.roots:
-            raise
-        return outcome(name, problems, "") if problems else not_checked(name, error.message)
-    problems += _contradictions(history, times)
-    if problems or (times and trust.roots):
-        claims = [_claim(history, history.find(study), times) for study in studies]
-        return outcome(name, problems, "; ".join(claims))
-    why = "the times are only self-declared"
-    if stamps:
-        why += f": {len(stamps)} token(s) agree with them, but are not verified; give --roots"
-    if any(entry.fields["clock"] == "injected" for entry in history.log.entries):
-        why += "; some come from a clock that a program supplied"
-    if owing := [study for study in studies if owes_stamp(history, history.find(study))]:
-        why += f"; a stamp is owed for {', '.join(owing)}"
-    return not_checked(name, why)
-
-
-def _token_times(
-    registry: Registry, stamps: list[Entry], roots: Path | None, problems: list[str]
-) -> Iterator[tuple[Entry, datetime]]:
-    for stamp in stamps:
-        from foreseal.trust.timestamps import token_time, verify_token
-
-        try:
-            token, head = registry.read_file(stamp["token"]), stamp["head"]
-            yield stamp, verify_token(token, head, roots) if roots else token_time(token, head)
-        except Mismatch as error:
-            problems.append(f"{stamp.key}: {error.message}")
-
-
-def _backward_times(history: History) -> Iterator[str]:
-    by_digest = history.log.by_digest
-    for entry in history.log.entries:
-        parent = by_digest.get(entry.previous or "")
-        # Text order differs from time order only within one second.
-        if parent and entry.fields["time"][:19] < parent.fields["time"][:19]:
-            yield f"{entry.key} is dated before the entry that it follows"
-
-
-def _unstamped_openings(history: History) -> Iterator[str]:
-    for plan in (plan for plan in history.all("plan") if plan["needs_stamp"]):
-        for opening in history.under(plan, "opening"):
-            if opening["purpose"] == "scheduled" and owes_stamp(history.as_of(opening), plan):
-                yield f"{opening.key} opened a plan that was owed the stamp which it requires"
-
-
-def _contradictions(history: History, times: dict[Entry, datetime]) -> Iterator[str]:
-    """Times never run backward, so the stamped head and the stamp's entry bound all others."""
-    for stamp, time in times.items():
-        head = history.entry(stamp["head"])
-        if head.time > time + CLOCK_TOLERANCE:
-            yield f"{head.key} is dated after the token over it ({format_instant(time)})"
-        if stamp.time < time - CLOCK_TOLERANCE:
-            yield f"{stamp.key} is dated before the token that it holds ({format_instant(time)})"
-
-
-def _claim(history: History, plan: Entry, times: dict[Entry, datetime]) -> str:
-    """What the verified tokens prove of one study."""
-    submissions = history.submissions(plan)
-    starts = [(plan, plan["outcomes"]["first"]), *((s, s["targets"]["first"]) for s in submissions)]
-    proved, in_advance = [], True
-    for entry, start in starts:
-        stamp, first_outcome = first_stamp(history, entry), optional_time(start)
-        if stamp is None or stamp not in times:
-            return (
-                f"{plan['study']}: no token covers {entry.key}, so its time is only self-declared"
-            )
-        proved.append(times[stamp])
-        in_advance = in_advance and first_outcome is not None and times[stamp] < first_outcome
-    what = "the plan and these predictions" if submissions else "the plan"
-    claim = f"{plan['study']}: {what} existed by {format_instant(max(proved))}"
-    if in_advance:
-        return f"{claim}, before their outcomes did"
-    return f"{claim}, which does not show that the outcomes did not exist yet"

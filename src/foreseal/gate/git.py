@@ -5,28 +5,36 @@ import shlex
 import subprocess
 import sys
 import zipfile
-from io import BytesIO
 from pathlib import Path
 
 from foreseal.errors import Failed, InvalidInput, Mismatch, Refused
+from foreseal.gate.access import sign_as_usual
 from foreseal.gate.merging import reconcile
 from foreseal.gate.session import Session
 from foreseal.store.folder import Folder, writing
 from foreseal.store.log import Entry, fork_key
 from foreseal.store.registry import HEAD, Registry
+from foreseal.study.history import History
 
 _HOOK_MARK = "# Refuses a changed or removed foreseal log entry."
 _EVIDENCE = ("log", "forks", "objects", "files", "signatures")
 
 
 def reconcile_merge(session: Session) -> list[Entry]:
-    """During a conflicted `git merge`, keep this branch's chain and merge the other's into it."""
+    """Where git stopped at a conflict, keep this branch's chain and merge the other's into it."""
     folder = _folder(session)
-    if not _git(folder, "rev-parse", "--verify", "--quiet", "MERGE_HEAD", may_fail=True):
-        raise InvalidInput("No git merge is under way.", hint="name the other registry")
+    # Git can leave the name of a finished rebase behind, so that one needs a conflict too.
+    stopped = _git(folder, "ls-files", "--unmerged")
+    names = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD") if stopped else ("MERGE_HEAD",)
+    other = next((n for n in names if _git(folder, "rev-parse", "--verify", n, may_fail=True)), "")
+    if not other:
+        raise InvalidInput("No git merge or rebase is under way.", hint="name the other registry")
     with session.state.scratch() as scratch:
-        ours, theirs = (_checkout(folder, name, scratch) for name in ("HEAD", "MERGE_HEAD"))
+        ours, theirs = (_checkout(folder, name, scratch) for name in ("HEAD", other))
         ours_log, their_log = ours.read_log(), theirs.read_log()
+        # Whatever could refuse goes first, while the work tree is as git left it.
+        sign_as_usual(session, History(ours_log))
+        _ = session.signer
         chain = {entry.key: entry.raw for entry in ours_log.entries if entry.branch == 0}
         backend = session.registry.backend
         # Their entries are safe under forks/ before any leaves the numbered chain.
@@ -48,12 +56,15 @@ def reconcile_merge(session: Session) -> list[Entry]:
 def check_staged(session: Session) -> None:
     """Refuse a commit that would drop evidence which a parent commit holds."""
     folder = _folder(session)
-    listing = _git(folder, "ls-files", "--stage", "-z", "--", *_EVIDENCE).decode()
+    # Git removes a folder with its last file, and a branch may have no registry at all.
+    place = next(path for path in (folder, *folder.parents) if path.is_dir())
+    paths = [str((folder / part).relative_to(place)) for part in _EVIDENCE]
+    listing = os.fsdecode(_git(place, "ls-files", "--stage", "-z", "--", *paths))
     staged = {line.split("\t", 1)[1]: line.split()[1] for line in listing.split("\0") if line}
     entries = {blob for path, blob in staged.items() if path.startswith(("log/", "forks/"))}
     problems = []
     for parent in ("HEAD", "MERGE_HEAD"):
-        tree = _git(folder, "ls-tree", "-r", "-z", parent, "--", *_EVIDENCE, may_fail=True).decode()
+        tree = os.fsdecode(_git(place, "ls-tree", "-r", "-z", parent, "--", *paths, may_fail=True))
         for line in filter(None, tree.split("\0")):
             path, blob = line.split("\t", 1)[1], line.split()[2]
             # A merge may move an entry between log/ and forks/, but never change it.
@@ -61,7 +72,8 @@ def check_staged(session: Session) -> None:
             if staged.get(path) != blob and not moved:
                 problems.append(f"{path} would be {'changed' if path in staged else 'removed'}")
     if problems:
-        raise Mismatch("A registry only grows.", problems, hint="`foreseal recover`, then git add")
+        hint = "put them back with `git checkout HEAD -- PATH`, or `foreseal recover` and git add"
+        raise Mismatch("A registry only grows.", problems, hint=hint)
     if entries:
         with session.state.scratch() as scratch:
             _checkout(folder, _git(folder, "write-tree").decode().strip(), scratch).read_log()
@@ -74,10 +86,14 @@ def install_hook(session: Session) -> Path:
     registry = folder.resolve().relative_to(top.resolve()).as_posix()
     python = Path(sys.executable).as_posix()
     line = shlex.join([python, "-m", "foreseal", "hook", "--check", "--registry", registry])
-    if hook.exists() and _HOOK_MARK not in hook.read_text(encoding="utf-8", errors="replace"):
+    text = os.fsdecode(hook.read_bytes()) if hook.exists() else f"#!/bin/sh\n{_HOOK_MARK}\n"
+    if _HOOK_MARK not in text:
         raise Refused(f"{hook.resolve()} exists already.", hint=f"add this line to it: {line}")
+    # Other registries keep their lines; this one's is renewed, as Python may have moved.
+    ending = f" --registry {shlex.quote(registry)} || exit"
+    lines = [kept for kept in text.splitlines() if not kept.endswith(ending)]
     with writing(hook) as stream:
-        stream.write(f"#!/bin/sh\n{_HOOK_MARK}\nexec {line}\n".encode())
+        stream.write(os.fsencode("\n".join([*lines, f"{line} || exit\n"])))
     hook.chmod(0o755)
     return hook.resolve()
 
@@ -91,9 +107,11 @@ def _folder(session: Session) -> Path:
 def _checkout(folder: Path, revision: str, scratch: Path) -> Registry:
     """The registry as a revision holds it."""
     if _git(folder, "ls-tree", revision, "--", HEAD):
-        with zipfile.ZipFile(
-            BytesIO(_git(folder, "archive", "--format=zip", "-0", revision))
-        ) as files:
+        archive = scratch / f"{revision}.zip"
+        _git(
+            folder, "archive", "--format=zip", "-0", "-o", str(archive), revision, ":(exclude)data"
+        )
+        with zipfile.ZipFile(archive) as files:
             files.extractall(scratch / revision)
     elif _git(folder, "ls-tree", revision, "--", "log"):
         raise Mismatch(f"The registry's {HEAD} file is missing from the commit.")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from foreseal.errors import Mismatch, Refused
+from foreseal.gate.access import sign_as_usual
 from foreseal.gate.checks import require_passed
 from foreseal.gate.evidence import signature_check
 from foreseal.gate.session import Draft, Session
@@ -33,7 +34,9 @@ def absorb(session: Session, log: Log, kept: Kept, head: str, content: Registry)
         if continues:
             all(registry.append(log, entry, None) for entry in line)
         else:
-            session.write(log, Draft("merge", None, {"other": head}))
+            sign_as_usual(session, History(log))
+            latest = max(entry.time for entry in unknown.values())
+            session.write(log, Draft("merge", None, {"other": head}, not_before=latest))
         registry.catch_up(log)
     return list(unknown.values())
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from foreseal.errors import Mismatch
+from foreseal.gate.access import sign_as_usual
 from foreseal.gate.evidence import bad_signatures
 from foreseal.gate.merging import Kept, absorb
 from foreseal.gate.notes import add_note
@@ -55,6 +56,7 @@ def recover(session: Session, accept_loss: str | None) -> Recovered:
             'the studies that it touches exploratory: foreseal recover --accept-loss "REASON"',
         )
     if lost and accept_loss:
+        sign_as_usual(session, history)
         draft = _loss(history, lost, damaged, gone, accept_loss)
         while session.write(log, draft) is None:
             registry.catch_up(log)
@@ -126,7 +128,8 @@ def _mend_content(session: Session, history: History, kept: Kept, put_back: list
             damaged.append(key)
     for entry, _ in bad_signatures(registry, history, entries):
         key = signature_key(entry.digest)
-        registry.backend.replace(key, kept.get(entry.digest, (b"", b""))[1])
+        if signature := kept.get(entry.digest, (b"", b""))[1]:
+            registry.backend.replace(key, signature)
         (damaged if bad_signatures(registry, history, [entry]) else put_back).append(key)
     return sorted(damaged)
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import orjson
 
-from foreseal.errors import ForesealError
+from foreseal.errors import ForesealError, InvalidInput
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.plans import Plan, load_plan
 from foreseal.gate.recording import findings_bytes, load_findings, tables_of
 from foreseal.gate.running import opened_plan, sandbox_for, stage_plan
-from foreseal.gate.sealed import decrypt
+from foreseal.gate.sealed import decrypt, key_fits
 from foreseal.gate.staging import stage_files, stage_vintage
 from foreseal.gate.studyfile import DATA_PARTS
 from foreseal.store.canonical import field_name
@@ -74,7 +74,20 @@ def _stage(
     for part in DATA_PARTS:
         _require_at_hand(held, vintage[part], "give the data with --data")
     data = stage_vintage(folder, vintage, held)
-    return decrypt(vintage, data, key) if sealed and key else data
+    return _unsealed(vintage, data, key) if sealed and key else data
+
+
+def _unsealed(vintage: Json, staged: Data, key: Path) -> Data:
+    """The reviewer's own key, wrong or locked, is no verdict on the result."""
+    from foreseal.trust.sealing import load_identity
+
+    try:
+        identity = load_identity(key)
+    except InvalidInput as error:
+        raise NotReplayable(f"{error.message} Give the plain data with --data") from None
+    if not key_fits(identity, staged):
+        raise NotReplayable(f"{key} is not a key that the outcomes were sealed to")
+    return decrypt(vintage, staged, identity)
 
 
 def _recorded(held: Holdings, plan: Plan, result: Entry, folder: Path) -> dict[str, Path]:

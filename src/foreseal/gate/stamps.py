@@ -1,6 +1,7 @@
 """Trusted time: asking for a token over the log's head, and what is still owed one."""
 
 from foreseal.errors import Failed, InvalidInput, Refused
+from foreseal.gate.access import sign_as_usual
 from foreseal.gate.session import Draft, Session
 from foreseal.gate.studyfile import Terms
 from foreseal.store.log import Entry
@@ -12,11 +13,14 @@ from foreseal.times import CLOCK_TOLERANCE, format_instant
 def stamp(session: Session, server: str) -> Entry:
     from foreseal.trust.timestamps import request_token, token_time
 
-    head = session.history().log.head
+    history = session.history()
+    head = history.log.head
     if head is None:
         raise InvalidInput("The registry is empty, so there is nothing to stamp.")
+    sign_as_usual(session, history)
     token = request_token(server, head.digest)
-    stamped, now = token_time(token, head.digest), max(session.now(), head.time)
+    stamped = token_time(token, head.digest)
+    now = max(session.now(), *(entry.time for entry in history.log.entries))
     # Logged, such a token would fail every later check of the registry.
     if abs(stamped - now) > CLOCK_TOLERANCE:
         raise Failed(
@@ -29,14 +33,10 @@ def stamp(session: Session, server: str) -> Entry:
     return session.record(Draft("stamp", None, fields, content))
 
 
-def first_stamp(history: History, entry: Entry) -> Entry | None:
-    """The earliest stamp whose token covers this entry."""
-    return next((s for s in history.all("stamp") if entry.within(history.entry(s["head"]))), None)
-
-
 def owes_stamp(history: History, plan: Entry) -> bool:
     entries = (plan, *history.submissions(plan)) if plan["needs_stamp"] else ()
-    return not all(first_stamp(history, entry) for entry in entries)
+    heads = [history.entry(s["head"]) for s in reversed(history.all("stamp"))] if entries else []
+    return not all(any(map(entry.within, heads)) for entry in entries)
 
 
 def stamp_if_required(session: Session, terms: Terms, plan: Entry) -> None:

@@ -30,9 +30,10 @@ class Identity:
 
 
 def seal_file(plain: Path, sealed: Path, recipients: Sequence[str]) -> str:
-    """Encrypt to age or SSH public keys, and return the commitment."""
+    """Encrypt to age or SSH public keys, or to files that list them, and return the commitment."""
     age = _age()
-    public = [_recipient(text, number) for number, text in enumerate(recipients, 1)]
+    texts = [text for given in recipients for text in _listed_in(given)]
+    public = [_recipient(text, number) for number, text in enumerate(texts, 1)]
     if not public:
         raise InvalidInput("Sealing needs at least one recipient.")
     salt = os.urandom(_SALT_BYTES)
@@ -67,12 +68,11 @@ def load_identity(path: Path, passphrase: keys.Passphrase = None) -> Identity:
             return Identity([age.ssh.Identity.from_buffer(unlocked)])
         if content.startswith(_LOCKED_IDENTITY):
             content = age.passphrase.decrypt(content, keys.ask_passphrase(path, passphrase))
-        lines = map(str.strip, content.decode("utf-8-sig").splitlines())
-        if secrets := [line for line in lines if line and not line.startswith("#")]:
+        if secrets := _key_lines(content):
             return Identity([age.x25519.Identity.from_str(secret) for secret in secrets])
     except age.DecryptError:
         raise InvalidInput(f"The passphrase does not unlock {path}.") from None
-    except (age.IdentityError, UnicodeDecodeError):
+    except age.IdentityError:
         pass
     raise InvalidInput(f"{path} is neither an age identity nor an Ed25519 or RSA SSH private key.")
 
@@ -164,6 +164,18 @@ def _decrypt(sealed: Path, identity: Identity, write: Callable[[bytes], int]) ->
             raise Mismatch(f"{sealed.name} is damaged, or sealed to another key.") from None
 
 
+def _key_lines(content: bytes) -> list[str]:
+    lines = map(str.strip, content.decode("utf-8-sig", "replace").splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def _listed_in(recipient: str) -> list[str]:
+    # Unlike pathlib, this does not raise on a key that is too long for a file name.
+    if not os.path.isfile(recipient):  # noqa: PTH113
+        return [recipient]
+    return _key_lines(keys.read_trust_file(Path(recipient), "list of recipients"))
+
+
 def _recipient(text: str, number: int) -> Any:
     age, text = _age(), text.strip()
     try:
@@ -171,7 +183,7 @@ def _recipient(text: str, number: int) -> Any:
     except age.RecipientError:
         # The text is not shown, since it may be a private key given by mistake.
         raise InvalidInput(
-            f"Recipient {number} is not a public key.",
+            f"Recipient {number} is neither a public key nor a file of them.",
             hint="give one that starts with age1, ssh-ed25519 or ssh-rsa",
         ) from None
 

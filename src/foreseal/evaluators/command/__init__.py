@@ -1,7 +1,5 @@
 """The `command` evaluator: any program, run on pinned data, under a registered family."""
 
-from pathlib import PureWindowsPath
-
 from foreseal import limits
 from foreseal.errors import InvalidInput, Refused
 from foreseal.evaluators.command.findings import findings_from
@@ -29,11 +27,6 @@ class CommandEvaluator(Evaluator):
             f"candidates: {name!r} is both a model and a comparator"
             for name in contract.candidates["models"]
             if name in contract.candidates["comparators"]
-        ]
-        problems += [
-            f"{path}: a command sees only files at or below the study file's folder"
-            for path in protocol["code"] + contract.vintage["outcomes"] + contract.vintage["inputs"]
-            if PureWindowsPath(path).anchor or ".." in PureWindowsPath(path).parts
         ]
         if problems:
             raise InvalidInput(f"The study {contract.study} is not valid.", problems)

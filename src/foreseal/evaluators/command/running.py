@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from foreseal import limits
-from foreseal.errors import InvalidInput
+from foreseal.errors import InvalidInput, Mismatch
 from foreseal.evaluators.command.findings import findings_from
 from foreseal.evaluators.pinned import PinnedFunction
 from foreseal.evaluators.pinned_child import to_json
@@ -62,6 +62,9 @@ def run(opened: OpenedPlan) -> Findings:
 def _stage(opened: OpenedPlan) -> StagedPlan:
     def moved(files: Mapping[str, Path]) -> dict[str, Path]:
         for name, source in files.items():
+            # A seal's statement, or a bundle, may come from anyone.
+            if not (opened.folder / name).resolve().is_relative_to(opened.folder.resolve()):
+                raise Mismatch(f"The data's path {name!r} leads out of the staged folder.")
             (opened.folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(source, opened.folder / name)
         return {name: opened.folder.resolve() / name for name in files}
