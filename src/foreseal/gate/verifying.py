@@ -80,5 +80,5 @@ def _worktree_check(
         except Mismatch as error:
             problems.append(f"{study}: {error.message}")
             hint = hint or error.hint
-    summary = f"study files, code and data are as {len(studies):,} plan(s) pinned them"
+    summary = "study files, code and data are as pinned"
     return outcome("Working files", problems, summary, hint)

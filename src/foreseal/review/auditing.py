@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import orjson
-
 from foreseal import __version__
 from foreseal.errors import ForesealError, InvalidInput, Mismatch
 from foreseal.gate.checking import stand_in_files
@@ -29,7 +27,7 @@ from foreseal.review.bundling import (
 )
 from foreseal.review.results import same_outcomes, summarize
 from foreseal.store import schemas
-from foreseal.store.canonical import digest_of
+from foreseal.store.canonical import digest_of, parse_json
 from foreseal.store.folder import writing
 from foreseal.store.receipts import receipt_for
 from foreseal.store.registry import HEAD, Registry, data_key, digest_in
@@ -124,12 +122,7 @@ class Auditor:
         registry = Registry(BagFolder(bag, PAYLOAD + REGISTRY))
         log = registry.read_log()
         history = History(log)
-        described = orjson.loads(bag.read(PAYLOAD + DESCRIPTION))
-        if (
-            described["receipt"] != receipt_for(log.head)
-            or described["study"] not in history.studies
-        ):
-            raise Mismatch(f"{PAYLOAD}{DESCRIPTION} does not describe this log.")
+        described = _description(bag, history)
         study = audit.study = described["study"]
         audit.receipt = described["receipt"]
         yield chain_check(history)
@@ -240,6 +233,21 @@ class Auditor:
         return not_checked(
             "Replay", f"{len(skipped)} of {len(results)} result(s) not recomputed: {skipped[0]}"
         )
+
+
+def _description(bag: Bag, history: History) -> Json:
+    name = PAYLOAD + DESCRIPTION
+    try:
+        described: Json = parse_json(bag.read(name), name)
+        schemas.validate(described, "bundle", name)
+    except InvalidInput as error:
+        raise Mismatch(error.message, error.problems) from None
+    if (
+        described["receipt"] != receipt_for(history.log.head)
+        or described["study"] not in history.studies
+    ):
+        raise Mismatch(f"{name} does not describe this log.")
+    return described
 
 
 def _pinned_data(registry: Registry, content: list[str]) -> set[str]:

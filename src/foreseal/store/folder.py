@@ -64,7 +64,7 @@ class Folder:
 def writing(
     target: Path,
     workroom: Path | None = None,
-    publish: Callable[[Path, Path], None] = os.replace,
+    publish: Callable[[Path, Path], object] = Path.replace,
 ) -> Iterator[BinaryIO]:
     """A stream whose bytes become `target`, durably, only if the block ends without error."""
     workroom = workroom or target.parent
