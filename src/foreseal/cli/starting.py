@@ -17,7 +17,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")] = Path("foreseal
     from foreseal.demo.story import tell
 
     story = tell(folder)
-    return Output(story.to_json(), lambda: say(*story.lines))
+    return Output(story.facts, lambda: say(*story.lines))
 
 
 @verb("foreseal init prices.toml --evaluator forecast")
