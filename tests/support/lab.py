@@ -60,6 +60,8 @@ def table(seed, rows=200):
 
 
 class Lab:
+    template = STUDY_FILE
+
     def __init__(self, folder, **settings):
         self.folder, self.settings, self.env = folder, dict(DEFAULTS), {}
         self.registry = folder / "registry"
@@ -80,8 +82,11 @@ class Lab:
 
     def edit(self, file="study.toml", **changes):
         self.settings |= changes
-        fields = {k: json.dumps(v) if isinstance(v, list) else v for k, v in self.settings.items()}
-        return self.write(file, STUDY_FILE.format(**fields))
+        fields = {
+            k: json.dumps(v, ensure_ascii=False) if isinstance(v, list) else v
+            for k, v in self.settings.items()
+        }
+        return self.write(file, self.template.format(**fields))
 
     def __call__(self, *arguments, **options):
         return foreseal(*arguments, cwd=self.folder, **{"env": self.env} | options)

@@ -1,0 +1,46 @@
+import json
+import re
+
+import pytest
+from jsonschema import Draft202012Validator
+from support.needs import ROOT
+
+from foreseal.store import schemas
+
+FILES = sorted((ROOT / "schemas").glob("*.json"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_each_schema_is_valid_and_refers_only_to_its_neighbours(path):
+    schema = json.loads(path.read_bytes())
+    assert schema["$schema"] == "https://json-schema.org/draft/2020-12/schema"
+    Draft202012Validator.check_schema(schema)
+    for reference in re.findall(r'"\$ref": "([^"]+)"', path.read_text()):
+        assert schemas.resolve({"$ref": reference}, path.name.split(".")[0])[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("alpha =", "alhpa =", "protocol.decision.alhpa: unknown field; did you mean 'alpha'?"),
+        ("alpha = 0.05", "alpha = nan", "protocol.decision.alpha: the number is not finite"),
+        ("alpha = 0.05", "alpha = 5", "protocol.decision.alpha: 5 is greater"),
+        ("alpha = 0.05", "alpha = 0.05\nalpha = 0.1", "not valid TOML"),
+        ("alpha = 0.05", "alpha = 9007199254740993", "unsafe"),
+        ('"1.0.0"', '"1.0.0\\n"', "is not a version"),
+        ('"trial"', '"../trial"', "is not a name"),
+        ('"command"\n', '"comand"\n', "protocol.evaluator: 'comand' is not one of"),
+        ('["holdout.csv"]', '["/etc/hosts"]', "/etc/hosts"),
+        ('["holdout.csv"]', '["absent.csv"]', "absent.csv"),
+        ("[family]", "[families]", "did you mean 'family'?"),
+    ],
+)
+def test_a_bad_study_file_is_refused_by_field(lab, old, new, message):
+    lab.write("study.toml", lab.read("study.toml").replace(old, new))
+    assert message in lab("register", "study.toml", expect=2).err
+    assert not lab.registry.exists()
+
+
+def test_several_problems_are_listed_at_once_and_as_json(lab):
+    lab.write("study.toml", lab.read("study.toml").replace("title", "titel").replace("0.05", "2"))
+    assert len(lab("check", "study.toml", "--json", expect=2).json["problems"]) == 3
