@@ -131,6 +131,25 @@ def test_what_is_no_certain_time_is_refused(text):
     assert "row 1" in refusal(times, text)
 
 
+def test_a_date_and_a_clock_in_separate_columns():
+    def read(**columns):
+        frame = pl.DataFrame({"Day": [MOMENT.date()], "Time": ["15:30"]})
+        declared = Declared("vintage", columns=columns, time_zone="UTC")
+        return read_table(frame, "t", declared, [Column("time", "time")]).rows()
+
+    assert "time_of_day" in refusal(read)
+    assert read(time="Day", time_of_day="Time") == [(1, MOMENT)]
+
+
+def test_only_the_cell_at_fault_is_named():
+    for good, declared in [
+        ("1710343800", {"epoch_unit": "s"}),
+        ("13|03|24", {"time_format": "%d|%m|%y"}),
+    ]:
+        message = refusal(times, good, good, "Total", **declared)
+        assert "row 3" in message and "row 1" not in message
+
+
 def test_clock_changes():
     zone = {"time_zone": "Europe/Paris"}
     night = [f"2024-10-27 0{hour}:00" for hour in (1, 2, 2, 3)]

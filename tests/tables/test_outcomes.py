@@ -101,6 +101,12 @@ def test_a_code_that_lost_its_leading_zero_is_refused(tmp_path):
     assert "the plan has '06'" in refusal(read_outcomes, contract(series=["06", "US"]), Data(files))
 
 
+def test_two_spellings_are_two_series_only_if_they_share_a_time(releases):
+    text = "series,time,value\n06,2024-01-06,1\n6,2024-01-13,2\n"
+    assert "both '06' and '6'" in refusal(releases, text)
+    assert len(releases(text + "6,2024-01-06,3\n")) == 3
+
+
 def test_an_oracle_file_gives_one_outcome_for_all_output_types(tmp_path):
     text = "location,target_end_date,target,horizon,output_type,output_type_id,oracle_value\n"
     text += "06,2024-01-06,flu,0,quantile,NA,9\n06,2024-01-06,flu,1,mean,NA,9\n"

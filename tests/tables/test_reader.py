@@ -156,6 +156,16 @@ def test_a_price_of_9999_is_no_marker(read):
     assert read(valued("9999", "9800", "9950"), private=True)["value"].max() == 9999
 
 
+def test_only_text_in_a_workbook_can_have_thousands_points(read):
+    def values(*cells, **declared):
+        book = workbook(data=[FRAME.columns, *(["2024-01-01", "x", cell] for cell in cells)])
+        return read(book, "t.xlsx", **declared)["value"].to_list()
+
+    assert values(1.234, 7) == values("1.234", "7.0") == [1.234, 7]
+    assert "decimal" in refusal(values, "1.234", 7)
+    assert values("1.234", 1.234, decimal=",") == [1234, 1.234]
+
+
 def test_two_sheets_with_the_columns_need_a_choice(read):
     first, second = ([FRAME.columns, ["2024-01-01", "x", value]] for value in (1, 1 / 3e12))
     book = workbook(old=first, new=second)

@@ -182,6 +182,8 @@ def test_a_hub_median_is_the_point_of_a_model_that_gives_one(submit_hub):
         (hub_rows("0.1", task="2024-01-06,flu,one,2024-01-13,06"), "whole number"),
         ({"c/2024-01-06-c.csv": HUB + hub_rows("0.1")}, "'c' is not in the plan"),
         ({"a/2024-01-06-b.csv": HUB + hub_rows("0.1")}, "in the folder of another"),
+        (hub_rows("0.1", task="2024-01-06,Flu.,1,2024-01-13,06"), "the plan has 'flu'"),
+        (hub_rows("0.1") + hub_rows("0.5", kind="quantiles"), "row 3: output_type 'quantiles'"),
         ("", "no prediction"),
     ],
 )

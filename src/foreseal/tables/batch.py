@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
 from foreseal.tables.cells import BadCells, NeedsOwnFile, by_distinct, to_text
-from foreseal.tables.declared import Column, Declared
+from foreseal.tables.declared import TIME_OF_DAY, Column, Declared
 from foreseal.tables.headers import Header
 from foreseal.tables.instants import to_instants
 from foreseal.tables.numbers import Dots, refuse_sentinels, to_flags, to_numbers
@@ -31,6 +31,9 @@ class Batch:
     @classmethod
     def of(cls, cells: pl.DataFrame, header: Header, declared: Declared, dots: Dots) -> "Batch":
         """Without the rows in which every required column is empty."""
+        if TIME_OF_DAY in cells.columns:
+            day, clock = (pl.col(name).cast(pl.String) for name in ("time", TIME_OF_DAY))
+            cells = cells.with_columns(day + " " + clock).drop(TIME_OF_DAY)
         empty = None
         for column in (cells[each.name] for each in header.layout if not each.optional):
             is_text = column.dtype in (pl.String, pl.Categorical)

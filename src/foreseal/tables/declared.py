@@ -10,6 +10,9 @@ from zoneinfo import ZoneInfo
 
 from foreseal.errors import InvalidInput
 
+TIME_OF_DAY = "time_of_day"
+"""In `columns`, the header of a clock that is kept apart from the date in `time`."""
+
 _FIXED_OFFSET = re.compile(r"([+-])([01][0-9]):([0-5][0-9])")
 
 
@@ -74,7 +77,7 @@ class Declared:
         problems = [
             f"{self.section}.columns.{name}: unknown column; known: {', '.join(sorted(known))}"
             for name in self.columns
-            if name not in known
+            if name not in known and not (name == TIME_OF_DAY and "time" in known)
         ]
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)

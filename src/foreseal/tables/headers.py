@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from foreseal.errors import InvalidInput
-from foreseal.tables.declared import Column, Declared, Layout
+from foreseal.tables.declared import TIME_OF_DAY, Column, Declared, Layout
 
 LINES_SEARCHED = 200
 _IGNORED = re.compile(r"^#|[\s_\-\ufeff\u200b]")
@@ -41,7 +41,7 @@ class Wanted:
         folded = [fold(name) for name in names]
         for layout in self.layouts:
             if not self._absent(layout, folded):
-                found = {column.name: self._places(column, folded) for column in layout}
+                found = {c.name: self._places(c, folded) for c in self._with_clock(layout)}
                 positions = {
                     name: self._only(name, places, names)
                     for name, places in found.items()
@@ -101,7 +101,12 @@ class Wanted:
         return []
 
     def _absent(self, layout: Layout, folded: Sequence[str]) -> list[Column]:
-        return [c for c in layout if self._needed(c) and not self._places(c, folded)]
+        columns = self._with_clock(layout)
+        return [c for c in columns if self._needed(c) and not self._places(c, folded)]
+
+    def _with_clock(self, layout: Layout) -> Layout:
+        is_split = TIME_OF_DAY in self.declared.columns and any(c.name == "time" for c in layout)
+        return [*layout, Column(TIME_OF_DAY, "text")] if is_split else layout
 
     def _only(self, name: str, places: list[int], names: Sequence[str]) -> int:
         exact = [place for place in places if names[place] == self.declared.columns.get(name)]

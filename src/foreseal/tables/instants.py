@@ -4,7 +4,7 @@ import polars as pl
 
 from foreseal.errors import InvalidInput
 from foreseal.tables.cells import blanked, is_missing, refuse, trimmed
-from foreseal.tables.declared import Declared
+from foreseal.tables.declared import TIME_OF_DAY, Declared
 from foreseal.tables.spellings import DAY, PAST_MICROSECONDS, SECOND, read_iso, read_spelled
 from foreseal.times import MICROSECOND
 
@@ -14,6 +14,7 @@ _SPREADSHEET_1970 = 25_569
 _DIGITS_TO_MICROSECONDS = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 _NUMBER = r"^[+-]?[0-9]+([.,][0-9]*)?([eE]\+?[0-9]+)?$"
 _COMPACT_DATE = r"^(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]$"
+_CLOCK_ONLY = r"^[0-9]{1,2}:[0-9]{2}"
 _TOO_PRECISE = "has digits past microseconds"
 
 
@@ -68,13 +69,20 @@ def _from_text(cells: pl.Series, declared: Declared, one_file: bool) -> pl.DataF
     parts = _from_format(text, declared) if form else _parts(text.clear(len(text)), is_utc=False)
     unread = text.is_not_null() & parts["wall"].is_null()
     if unread.any() and not (swaps_iso and parts["wall"].count()):
-        is_compact = not declared.epoch_unit and text.str.contains(_COMPACT_DATE).all()
-        if text.str.contains(_NUMBER).all() and not is_compact:
-            parts = _from_epoch(cells, text, declared)
+        rest = blanked(text, ~unread)
+        is_number = rest.str.contains(_NUMBER)
+        is_compact = not declared.epoch_unit and rest.str.contains(_COMPACT_DATE).all()
+        if 2 * is_number.sum() > rest.count() and not is_compact:
+            more = _from_epoch(cells, blanked(rest, ~is_number), declared)
         else:
-            parts = read_spelled(cells, text, declared, one_file=one_file)
+            more = read_spelled(cells, rest, declared, one_file=one_file)
+        parts = pl.DataFrame(
+            more[c.name].zip_with(unread, c.cast(more[c.name].dtype)) for c in parts
+        )
     bad = text.is_not_null() & parts["wall"].is_null()
     advice = declared.advice('time_format = "%d/%m/%y %H:%M", with the codes that fit,')
+    if bad.any() and text.str.contains(_CLOCK_ONLY).all():
+        advice = declared.column_advice({"time": "the date's header", TIME_OF_DAY: "the clock's"})
     cause = f"is not a time in the format {form!r}" if form else "is not a time"
     refuse(cells, bad, cause, "" if parts["wall"].count() else advice)
     return parts.cast({"wall": pl.Int64})

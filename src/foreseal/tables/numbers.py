@@ -20,7 +20,7 @@ class Dots(Enum):
     """What the kind of file says about a cell such as `1.234`."""
 
     DECIMAL = auto()
-    """A workbook or typed file wrote it, so the dot is a decimal point."""
+    """A workbook or typed file wrote it, so in a bare number the dot is a decimal point."""
     LIKELY = auto()
     """It is a decimal point unless other cells have decimal commas."""
     DOUBTFUL = auto()
@@ -118,7 +118,7 @@ def _decimal_mark(
     cells: pl.Series, text: pl.Series, declared: Declared, dots: Dots, one_file: bool
 ) -> str:
     has_commas = text.str.contains(",", literal=True)
-    if dots is not Dots.DOUBTFUL and not has_commas.any():
+    if dots is Dots.LIKELY and not has_commas.any():
         return "."
     if not one_file:
         raise NeedsOwnFile

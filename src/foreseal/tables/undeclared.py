@@ -101,6 +101,7 @@ def _below_header(grids: Iterator[pl.DataFrame], *, may_be_prose: bool) -> Itera
         return
     else:
         start = (filled.sum_horizontal().arg_max() or 0) + 1
-    has_index = start > 0 and (head[start - 1, 0] or "") in _INDEX_NAMES
+    is_unnamed = start > 0 and (head[start - 1, 0] or "") in _INDEX_NAMES
+    has_index = is_unnamed and not trimmed(head[start:, 0]).str.contains("[^0-9]").any()
     for grid in chain([first[start:]], grids):
         yield grid.rename({grid.columns[0]: INDEX}) if has_index else grid

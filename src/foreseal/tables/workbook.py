@@ -1,6 +1,7 @@
 """Spreadsheets, as a grid of text that keeps every digit."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 import polars as pl
@@ -26,10 +27,10 @@ def sheets(
             problems = [f"it has {sheet!r}" for sheet in book.sheet_names]
             raise InvalidInput(f"{name} has no sheet {only!r}.", problems)
         for sheet in book.sheet_names if only is None else [only]:
-            text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string")
-            numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float")
-            if text.width:
-                yield sheet, pl.DataFrame(map(_exact, pl.DataFrame(text), pl.DataFrame(numbers)))
+            load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
+            if (text := load(dtypes="string")).width:
+                views = map(pl.DataFrame, (text, load(dtypes="float"), load(dtypes="boolean")))
+                yield sheet, pl.DataFrame(map(_exact, *views))
     except fastexcel.FastExcelError:
         raise InvalidInput(
             f"{name} is not a workbook that can be read.",
@@ -37,11 +38,13 @@ def sheets(
         ) from None
 
 
-def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+def _exact(text: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
     """As text, fastexcel rounds numbers to nine places and writes a date as its midnight."""
-    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    dated = text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", "${1}")
-    return numbers.cast(pl.String).zip_with(is_rounded, dated)
+    shown = text.cast(pl.Float64, strict=False)
+    cells = text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$|^1899-12-31 ", "${1}")
+    cells = numbers.cast(pl.String).zip_with((shown != numbers).fill_null(False), cells)
+    # Only true numbers have a truth value. A space keeps a typed "1.234" from passing as one.
+    return (" " + text).zip_with(shown.is_not_null() & truths.is_null(), cells).alias(text.name)
 
 
 def read_workbook(stream: IO[bytes], wanted: Wanted) -> Batch:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
 from foreseal.evaluators.forecast.intake.layouts import KEY, hub_selection
-from foreseal.evaluators.forecast.intake.rows import is_selected, refuse_rows
+from foreseal.evaluators.forecast.intake.rows import is_selected, output_types, refuse_rows
 from foreseal.evaluators.forecast.intake.screening import (
     DESCRIPTION,
     LEAD,
@@ -97,9 +97,7 @@ class HubOutput:
     def _planned_runs(self, batch: Batch, lengths: NDArray[np.int64]) -> pl.DataFrame:
         """Rows of other targets need not have times, so they go before anything is converted."""
         selection, screen = hub_selection(self._plan.protocol), self._screen
-        types = by_distinct(
-            batch.typed(["output_type"])["output_type"], lambda t: t.str.to_lowercase()
-        )
+        types = output_types(batch)
         is_target, is_point = is_selected(batch, selection), types == self._point
         keep = is_target & (is_point | (types == "quantile"))
         screen.leave_out("other targets", int(lengths[~is_target.to_numpy()].sum()))

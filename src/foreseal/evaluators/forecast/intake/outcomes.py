@@ -10,7 +10,14 @@ import polars as pl
 
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.forecast.intake.layouts import hub_selection, outcome_layouts
-from foreseal.evaluators.forecast.intake.rows import is_among, is_selected, refuse_rows, with_series
+from foreseal.evaluators.forecast.intake.rows import (
+    is_among,
+    is_selected,
+    loosely,
+    output_types,
+    refuse_rows,
+    with_series,
+)
 from foreseal.study.contract import Contract, Json
 from foreseal.study.opened import Data
 from foreseal.tables import Declared
@@ -61,6 +68,7 @@ def read_outcomes(contract: Contract, data: Data) -> pl.DataFrame:
             f"{next(iter(data.outcomes))} holds no outcome of this study.",
             hint="check that it has rows, and the protocol's series and hub.target",
         )
+    _refuse_split_series(rows)
     releases = _settled(rows.filter(~_is_excluded(excluded)), _declared(contract))
     first = pl.min_horizontal("available_at", "first_published_at").alias("first_available_at")
     published = pl.concat(seen).filter(pl.col("value").is_not_null())
@@ -109,7 +117,7 @@ def _planned(batch: Batch, protocol: Json) -> pl.DataFrame:
     batch = batch.filter(is_selected(batch, hub_selection(protocol)))
     if "output_type" in batch.cells.columns:
         # For these types an oracle file holds probabilities, not the outcome.
-        batch = batch.filter(~is_among(batch.typed(["output_type"])["output_type"], ["pmf", "cdf"]))
+        batch = batch.filter(~output_types(batch).is_in(["pmf", "cdf"]).fill_null(False))
     rows = with_series(batch.typed().rename(_OWN_NAMES, strict=False), protocol["series"], batch)
     return rows.filter(is_among(rows["series"], protocol["series"])) if protocol["series"] else rows
 
@@ -167,6 +175,18 @@ def _is_excluded(excluded: Sequence[Json]) -> pl.Expr:
         if release.get("source_release_id"):
             matches.append(pl.col("source_release_id") == release["source_release_id"])
     return pl.any_horizontal(matches).fill_null(False)
+
+
+def _refuse_split_series(rows: pl.DataFrame) -> None:
+    """Names such as `06` and `6` that never share a time are one series, saved in two ways."""
+    first_spelling: dict[str, str] = {}
+    for name in rows["series"].unique(maintain_order=True):
+        other = first_spelling.setdefault(loosely(name), name)
+        if other != name:
+            ours, theirs = (rows.filter(pl.col("series") == each) for each in (name, other))
+            if ours.join(theirs, on="time", how="semi").is_empty():
+                message = f"One series seems to be spelled both {other!a} and {name!a}."
+                refuse_rows(ours, message, lambda row: ascii(row["series"]), "keep to one spelling")
 
 
 def _settled(rows: pl.DataFrame, declared: Declared) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from foreseal.tables.cells import by_distinct
 from foreseal.tables.repeats import counted
 
 Row = dict[str, Any]
+_OUTPUT_TYPES = ("quantile", "median", "mean", "sample", "pmf", "cdf")
 
 
 def refuse_rows(
@@ -33,6 +35,7 @@ def is_selected(batch: Batch, selection: Mapping[str, str]) -> pl.Series:
     tasks = batch.typed(selection)
     for name, value in selection.items():
         if name in tasks.columns:
+            refuse_near_misses(tasks, name, [value])
             keep &= is_among(tasks[name], [value])
     return keep
 
@@ -46,18 +49,36 @@ def with_series(rows: pl.DataFrame, planned: Sequence[str] | None, batch: Batch)
                 hint=f"add one, or {batch.declared.column_advice({'series': 'its header'})}",
             )
         return rows.with_columns(series=pl.lit(planned[0] if planned else "").cast(pl.Categorical))
-    if planned:
-        meant = {_loosely(name): name for name in planned}
-        others = set(rows["series"].unique()) - set(planned)
-        mangled = [name for name in others if _loosely(name) in meant]
-        refuse_rows(
-            rows.filter(is_among(rows["series"], mangled)) if mangled else rows.clear(),
-            "A series is spelled differently from the plan.",
-            lambda row: f"{row['series']!r}, where the plan has {meant[_loosely(row['series'])]!r}",
-            hint="spell it as the plan does; spreadsheets drop leading zeros except from text",
-        )
+    refuse_near_misses(rows, "series", planned or ())
     return rows
 
 
-def _loosely(name: str) -> str:
-    return re.sub(r"^0+(?=[0-9])|(?<=[0-9])\.0$", "", name.casefold())
+def refuse_near_misses(rows: pl.DataFrame, column: str, names: Sequence[str]) -> None:
+    """Such rows would otherwise be left out as belonging to something else."""
+    meant = {loosely(name): name for name in names}
+    others = set(rows[column].unique().drop_nulls()) - set(names) if names else set()
+    if near := [name for name in others if loosely(name) in meant]:
+        refuse_rows(
+            rows.filter(is_among(rows[column], near)),
+            f"The column {column!r} spells a name differently from the plan.",
+            lambda row: f"{row[column]!a}, where the plan has {meant[loosely(row[column])]!a}",
+            hint="spell it as the plan does; spreadsheets drop leading zeros except from text",
+        )
+
+
+def loosely(name: str) -> str:
+    """Without what spreadsheets and typists change: case, spacing, zeros and a full stop."""
+    plain = " ".join(normalize("NFKC", name).casefold().split())
+    return re.sub(r"^0+(?=[0-9])|(?<=[0-9])\.0$|\.$", "", plain)
+
+
+def output_types(batch: Batch) -> pl.Series:
+    given = batch.typed(["output_type"])
+    types = by_distinct(given["output_type"], lambda text: text.str.to_lowercase())
+    refuse_rows(
+        given.filter(~types.is_in(_OUTPUT_TYPES)),
+        "An output_type is not one of hubverse's.",
+        lambda row: f"output_type {row['output_type'][:60]!r}",
+        hint=f"write one of {', '.join(_OUTPUT_TYPES)}",
+    )
+    return types
