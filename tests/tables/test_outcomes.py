@@ -115,6 +115,11 @@ def test_an_oracle_file_gives_one_outcome_for_all_output_types(tmp_path):
     assert rows.select("series", "time", "value").rows() == [("06", SATURDAY, 9)]
 
 
+def test_a_declared_value_column_wins_over_hubverses_own(releases):
+    text = "target_end_date,observation,weekly_rate\n2024-01-06,9,0.5\n"
+    assert releases(text, columns={"value": "weekly_rate"}) == [(0.5, 0)]
+
+
 def test_vintages_are_compared_by_latest_value(tmp_path):
     old = "time,value\n2024-01-06,1\n2024-01-13,2\n2024-01-20,3\n"
     new = "time,value\n2024-01-13,2\n2024-01-20,4\n2024-01-27,5\n"

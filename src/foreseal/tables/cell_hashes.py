@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 from foreseal.tables.cells import BadCells, blanked, by_distinct, is_missing, trimmed
 from foreseal.tables.declared import Declared
 from foreseal.tables.numbers import count_marks, read_with_mark, without_ornament
-from foreseal.tables.spellings import SECOND, looks_like_time, read_iso, read_spelled
+from foreseal.tables.spellings import SECOND, TIME, read_iso, read_spelled
 
 Hashes = NDArray[np.uint64]
+
+NUMBER = r"^[-+(\u2212]?[0-9.,][0-9.,'\u2019\s]*([eE][-+]?[0-9]+|[-)])?$"
+_MAY_BE_VALUE = r"(?i)^\W*([0-9]|true|false|[a-z]{3,9}[ .,-]+([a-z]+ )?[0-9])"
 
 _NOTHING_DECLARED = Declared("")
 _DAY_FIRST = Declared("", time_format="%d/%m/%Y")
@@ -40,14 +43,14 @@ def hash_cells(cells: pl.Series) -> tuple[Hashes, bool]:
         cells = cells.cast(pl.UInt8 if cells.dtype == pl.Boolean else pl.String)
     elif cells.dtype == pl.Time:
         cells = cells.cast(pl.String)
-    numbers = as_numbers(cells).to_numpy()
+    numbers = _as_numbers(cells).to_numpy()
     hashes, has_fractions = _hash_numbers(numbers)
     if cells.dtype == pl.String and len(others := np.flatnonzero(np.isnan(numbers))):
-        hashes[others] = by_distinct(cells.gather(others), _hash_text).fill_null(0).to_numpy()
+        hashes[others] = _hash_text(cells.gather(others))
     return hashes, has_fractions
 
 
-def as_numbers(cells: pl.Series) -> pl.Series:
+def _as_numbers(cells: pl.Series) -> pl.Series:
     """Numbers as they are, times as seconds since 1970, and true and false as 1 and 0."""
     if cells.dtype in (pl.Datetime, pl.Date):
         return cells.dt.epoch("us") / SECOND
@@ -56,24 +59,26 @@ def as_numbers(cells: pl.Series) -> pl.Series:
         return numbers
     if (parts := read_iso(cells)) is not None:
         return _seconds(parts)
-    return by_distinct(cells, _read_loosely)
+    if not cells.filter(numbers.is_null()).str.contains(_MAY_BE_VALUE).any():
+        return numbers
+    return by_distinct(cells, _read_loosely).fill_null(numbers)
 
 
 def _read_loosely(cells: pl.Series) -> pl.Series:
     text = trimmed(cells)
-    numbers = text.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
-    is_number = text.str.contains(r"^[-+(\u2212]?[0-9.,][0-9.,'\u2019\s]*([eE][-+]?[0-9]+|[-)])?$")
-    if is_number.any():
+    truths = {"true": 1.0, "false": 0.0}
+    numbers = text.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Float64)
+    if (is_number := text.str.contains(NUMBER)).any():
         digits = without_ornament(blanked(text, ~is_number))
         point, comma = count_marks(digits)
         numbers = numbers.fill_null(read_with_mark(digits, "," if comma > point else "."))
-    times = blanked(text, numbers.is_not_null() | ~looks_like_time(text))
+    times = blanked(text, numbers.is_not_null() | ~text.str.contains(f"(?i){TIME}"))
     if times.count():
         for declared in (_NOTHING_DECLARED, _DAY_FIRST):
             with suppress(BadCells):
                 parts = read_spelled(times, times, declared, one_file=True)
                 return numbers.fill_null(_seconds(parts))
-    return numbers.cast(pl.Float64)
+    return numbers
 
 
 def _seconds(parts: pl.DataFrame) -> pl.Series:
@@ -94,7 +99,7 @@ def _hash_numbers(numbers: NDArray[np.float64]) -> tuple[Hashes, bool]:
     return hashes, bool(((numbers != np.rint(numbers)) & (numbers < 1e8) & ~is_empty).any())
 
 
-def _hash_text(cells: pl.Series) -> pl.Series:
-    text = trimmed(cells).str.normalize("NFC")
+def _hash_text(cells: pl.Series) -> Hashes:
+    text = trimmed(cells.fill_null("")).str.normalize("NFC")
     checksums = np.fromiter(map(zlib.crc32, text.cast(pl.Binary).to_list()), np.uint64, len(text))
-    return blanked(pl.Series(mix(~checksums)), is_missing(text, _NOTHING_DECLARED))
+    return np.where(is_missing(text, _NOTHING_DECLARED).to_numpy(), np.uint64(0), mix(~checksums))

@@ -19,7 +19,7 @@ _DATE = (
     r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{8}|[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{4}"
     r"|[0-9]{1,2}\.?[ -]?[a-z]{3,9}[ .,-]*[0-9]{4}|[a-z]{3,9}[ .-]+[0-9]{1,2}[ ,-]+[0-9]{4}"
 )
-_WHOLE = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})(?P<clock>[t ,_].*)?$"
+TIME = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})(?P<clock>[t ,_].*)?$"
 _ZONE = (
     r"\s*(?:(?P<utc>z|utc|gmt|ut)|(?:utc|gmt)? ?(?P<sign>[+-])(?P<hours>[01]?[0-9])"
     r"(?::?(?P<minutes>[0-5][0-9])(?::00)?)?(?: [a-z]{3,5}| ?[\[(].*[\])])?)?$"
@@ -29,6 +29,8 @@ _CLOCK = (
     r"(?::?(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)?)?"
     rf"(?:[\s-]?(?P<half>[ap])\.?m\.?)?{_ZONE}"
 )
+_CLOCK_TYPE = pl.Struct({"clock": pl.Int64, "offset": pl.Int64})
+_USUAL_TAILS = {"": None, "Z": 0, "+00:00": 0}
 _ISO_START = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:([T ])[0-9]{2}:[0-9]{2}:[0-9]{2}|$)")
 
 
@@ -59,12 +61,10 @@ def read_iso(text: pl.Series) -> pl.DataFrame | None:
 
 def _read_tails(tails: pl.Series) -> pl.Series:
     """Whatever follows the seconds, unless it changes the hour or is too precise."""
+    if len(tails) == 1 and tails[0] in _USUAL_TAILS:
+        return pl.Series([{"clock": 0, "offset": _USUAL_TAILS[tails[0]]}], dtype=_CLOCK_TYPE)
     clocks = _read_clocks("t00:00:00" + tails.str.to_lowercase())
     return blanked(clocks, tails.str.contains(PAST_MICROSECONDS))
-
-
-def looks_like_time(text: pl.Series) -> pl.Series:
-    return text.str.contains(f"(?i){_WHOLE}")
 
 
 def read_spelled(
@@ -72,7 +72,7 @@ def read_spelled(
 ) -> pl.DataFrame:
     """`wall` is null where a cell is no time that we know."""
     text = text.str.to_lowercase().str.replace_all("\u2212", "-").str.replace_all(r"\s+", " ")
-    parts = text.str.extract_groups(_WHOLE).struct.unnest()
+    parts = text.str.extract_groups(TIME).struct.unnest()
     day_first = _is_day_first(cells, parts, declared, one_file)
     days = by_distinct(
         parts["date"],

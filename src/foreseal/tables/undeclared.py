@@ -9,17 +9,18 @@ from typing import IO
 
 import polars as pl
 
-from foreseal.tables.cell_hashes import as_numbers
-from foreseal.tables.cells import is_missing, trimmed
-from foreseal.tables.declared import Declared
+from foreseal.tables.cell_hashes import NUMBER
+from foreseal.tables.cells import ALWAYS_MISSING
 from foreseal.tables.delimited import head_lines, split
 from foreseal.tables.headers import LINES_SEARCHED
 from foreseal.tables.sources import blocks, format_of, suffix_of
+from foreseal.tables.spellings import TIME
 from foreseal.tables.structured import json_frames, parquet_frames
 from foreseal.tables.workbook import sheets
 
 INDEX = ""
 """The name given to a first column without a header, as pandas and R write their row labels."""
+_VALUE = re.compile(f"{NUMBER}|{TIME}|^(true|false|[-+]?inf)$", re.IGNORECASE)
 _INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 
 
@@ -88,20 +89,25 @@ def _below_header(grids: Iterator[pl.DataFrame], *, may_be_prose: bool) -> Itera
     first = next(grids, None)
     if first is None or first.is_empty():
         return
-    head = first.head(LINES_SEARCHED)
-    filled = pl.DataFrame((~is_missing(trimmed(c), Declared(""))).alias(c.name) for c in head)
-    numeric = pl.DataFrame(as_numbers(c).is_not_null().alias(c.name) for c in head)
-    lower = slice(len(head) // 2, None)
-    typed = [c for c in head.columns if 2 * numeric[c][lower].sum() > filled[c][lower].sum()]
+    rows = [[(cell or "").strip() for cell in row] for row in first.head(LINES_SEARCHED).rows()]
+    lower = [list(map(_kind, row)) for row in rows[len(rows) // 2 :][-10:]]
+    columns = enumerate(zip(*lower, strict=True))
+    typed = [place for place, kinds in columns if kinds.count("value") > kinds.count("word")]
     if typed:
-        has_words = pl.DataFrame(filled[c] & ~numeric[c] for c in typed).sum_horizontal() > 0
-        is_row = ~has_words & (numeric.select(typed).sum_horizontal() > 0)
-        start = is_row.arg_max() or 0
-    elif may_be_prose and head.width == 1:
+        kinds = ({_kind(row[place]) for place in typed} - {"empty"} for row in rows)
+        start = next((number for number, found in enumerate(kinds) if found == {"value"}), 0)
+    elif may_be_prose and first.width == 1:
         return
     else:
-        start = (filled.sum_horizontal().arg_max() or 0) + 1
-    is_unnamed = start > 0 and (head[start - 1, 0] or "") in _INDEX_NAMES
-    has_index = is_unnamed and not trimmed(head[start:, 0]).str.contains("[^0-9]").any()
+        filled = [sum(map(bool, row)) for row in rows]
+        start = filled.index(max(filled)) + 1
+    is_unnamed = start > 0 and rows[start - 1][0] in _INDEX_NAMES
+    has_index = is_unnamed and all(row[0].isdigit() for row in rows[start:] if row[0])
     for grid in chain([first[start:]], grids):
         yield grid.rename({grid.columns[0]: INDEX}) if has_index else grid
+
+
+def _kind(cell: str) -> str:
+    if cell.lower() in ALWAYS_MISSING:
+        return "empty"
+    return "value" if _VALUE.match(cell) else "word"

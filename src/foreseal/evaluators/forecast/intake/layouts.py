@@ -39,17 +39,17 @@ def outcome_layouts(protocol: Json) -> list[Layout]:
         *(_extra(name, "text") for name in hub_selection(protocol)),
     ]
     own = [Column("time", "time"), Column("value", "number", blank=True)]
-    # These have names of their own, so that `columns` declared for other files leave them be.
+    # Its time has a name of its own, so that `columns` may describe the hub's other files.
     hubverse = [
-        Column("target_end_date", "time", aliases=("date",)),
-        Column("observation", "number", blank=True, aliases=("oracle_value",)),
+        Column("target_end_date", "time"),
+        Column("value", "number", blank=True, aliases=("observation", "oracle_value")),
         Column("series", "text", optional=True, aliases=("location",)),
         _extra("output_type", "text"),
     ]
     nixtla = [
         Column("time", "time", aliases=("ds",)),
         Column("value", "number", blank=True, aliases=("y",)),
-        Column("unique_id", "text"),
+        Column("series", "text", optional=True, aliases=("unique_id",)),
     ]
     return [
         [*own, Column("series", "text", optional=True), *releases],

@@ -30,7 +30,7 @@ from foreseal.times import format_instant, parse_duration, parse_instant
 
 KEY = ("series", "time")
 _RELEASE = (*KEY, "available_at")
-_OWN_NAMES = {"target_end_date": "time", "observation": "value", "unique_id": "series"}
+_OWN_NAMES = {"target_end_date": "time"}
 _STATED = ("available_at", "first_published_at", "last_updated_at")
 _DATE_IN_NAME = re.compile(
     r"(?<![0-9])((?:19|20)[0-9]{2})([-_.]?)([01][0-9])\2([0-3][0-9])(?![0-9])"
