@@ -17,7 +17,7 @@ from foreseal.tables import Declared
 from foreseal.times import to_micros
 
 MOST_ORIGINS = 5_000_000
-MOST_ATTEMPTS = 200_000_000
+MOST_PREDICTED_VALUES = 500_000_000
 MOST_WINDOW_STEPS = 100_000
 _TIMES = range(*(to_micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (500, 9500)))
 
@@ -137,7 +137,10 @@ def _metrics(plan: Plan) -> Iterator[str]:
 def require_few_enough_attempts(plan: Plan, series: int) -> None:
     origins = sum(len(stage.grid) for stage in plan.stages)
     attempts = origins * len(plan.horizons) * series * len(plan.models)
-    limits.require_within("The number of planned attempts", attempts, MOST_ATTEMPTS)
+    values = attempts * (1 + len(plan.levels))
+    limits.require_within(
+        "The number of planned points and quantiles", values, MOST_PREDICTED_VALUES
+    )
 
 
 def _require_within_limits(plan: Plan) -> None:

@@ -20,7 +20,7 @@ from foreseal.evaluators.forecast.plan import LATEST, Plan, Stage
 from foreseal.evaluators.forecast.releases import Releases, planned_series
 from foreseal.evaluators.forecast.rows import Logged, forecasts_from
 from foreseal.evaluators.forecast.scores import score_rows
-from foreseal.evaluators.forecast.window import Field, Window
+from foreseal.evaluators.forecast.window import Field, Window, computing
 from foreseal.evaluators.verdicts import verdicts
 from foreseal.study.contract import Analysis, Json
 from foreseal.study.opened import Findings, OpenedPlan
@@ -28,7 +28,7 @@ from foreseal.times import to_micros
 
 
 def evaluate(opened: OpenedPlan) -> Findings:
-    with np.errstate(all="ignore"):
+    with computing():
         return _Evaluation(opened).findings()
 
 

@@ -60,7 +60,7 @@ class Attempts:
 
     def __init__(self, plan: Plan, forecasts: Forecasts, truth: Truth) -> None:
         self._plan = plan
-        usable = np.isin(forecasts.reasons, (Reason.SCORED, Reason.NO_HISTORY), kind="sort")
+        usable = (forecasts.reasons == Reason.SCORED) | (forecasts.reasons == Reason.NO_HISTORY)
         self.reasons = np.where(usable & ~truth.known, Reason.NO_OUTCOME, forecasts.reasons)
         self.absent = bool((forecasts.reasons == Reason.NO_ROW).all())
         units = np.s_[..., : truth.units]

@@ -1,7 +1,7 @@
 """What a plan could detect, if its holdout is as noisy as the data at hand.
 
-No candidate has forecast yet. The difference between two real forecasts, persistence and a
-drift over one block, stands in for the noise of a comparison.
+No candidate has forecast yet. Persistence stands in for the comparator. The candidate's stand-in
+departs from it along the latest block's drift, on average by a fixed share of its error.
 """
 
 import math
@@ -19,6 +19,7 @@ from foreseal.stats.resampling import block_sums
 from foreseal.study.contract import Json
 
 POWER = 0.8
+_DEPARTURE = 0.5
 _LEAST_BLOCKS = 4
 _MOST_BLOCKS = 10**9
 _MOST_ORIGINS = 200_000
@@ -27,11 +28,11 @@ _MOST_ORIGINS = 200_000
 def estimate(releases: Releases) -> tuple[Json, list[str]]:
     """The estimates, and warnings about them."""
     plan = releases.plan
-    persistence, drift = _relative_losses(releases)
-    if len(persistence) < _LEAST_BLOCKS * plan.block or not np.isfinite(persistence + drift).all():
+    persistence, rival = _relative_losses(releases)
+    if len(persistence) < _LEAST_BLOCKS * plan.block or not np.isfinite(persistence + rival).all():
         return {}, ["The training or pilot data is too short or too flat to estimate power."]
     blocks = len(plan.holdout.origins) // plan.block
-    noise = _noise_of_a_block(drift - persistence, plan.block)
+    noise = _noise_of_a_block(rival - persistence, plan.block)
     detectable = _detectable(plan, noise, blocks, POWER)
     floor = plan.decision["min_improvement"]
     enough = bisect_left(
@@ -74,13 +75,15 @@ def _relative_losses(releases: Releases) -> tuple[Floats, Floats]:
     stand_ins = Baseline("", "persistence"), Baseline("", "drift", plan.block * plan.every)
     attempts = [Attempts(plan, baselines.forecasts(one), truth) for one in stand_ins]
     shared = (attempts[0].scored & attempts[1].scored).all(axis=0)
-    persistence, drift = (
-        np.where(shared, one.losses(plan.metrics["absolute_error"])[0], 0).sum(axis=(0, 1))
-        for one in attempts
+    error, drift_error = (
+        np.where(shared, one.losses(plan.metrics["bias"])[0], 0) for one in attempts
     )
+    typical, departure = np.abs(error).sum(axis=(1, 2)), drift_error - error
+    departure *= (_DEPARTURE * typical / np.abs(departure).sum(axis=(1, 2)))[:, None, None]
     used = shared.any(axis=0)
-    mean = persistence.sum() / used.sum()
-    return persistence[used] / mean, drift[used] / mean
+    mean = typical.sum() / used.sum()
+    persistence, rival = (np.abs(one).sum(axis=(0, 1)) for one in (error, error + departure))
+    return persistence[used] / mean, rival[used] / mean
 
 
 def _noise_of_a_block(values: Floats, block: int) -> float:

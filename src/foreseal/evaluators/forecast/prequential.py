@@ -18,17 +18,17 @@ def is_pooled(row: Json) -> bool:
 def rank_cutoff(cutoff: str, rows: Sequence[Json], origins: int) -> Json:
     """Write `rank` into a cutoff's pooled rows, and describe the cutoff.
 
-    A model that skipped attempts which the baseline scored ranks after all that skipped none.
+    Models that share more pairs with the baseline come first, so that none rises by skipping.
     """
     pooled = [row for row in rows if is_pooled(row)]
     standing = {
-        row["model"]: (row["n"] == row["baseline_n"], row["value"])
+        row["model"]: (row["n"], row["value"])
         for row in pooled
         if row["metric"] == SKILL and row["value"] is not None
     }
     ranks = {
-        model: 1 + sum(other > (complete, skill + _TIE) for other in standing.values())
-        for model, (complete, skill) in standing.items()
+        model: 1 + sum(other > (pairs, skill + _TIE) for other in standing.values())
+        for model, (pairs, skill) in standing.items()
     }
     for row in pooled:
         row["rank"] = ranks.get(row["model"])

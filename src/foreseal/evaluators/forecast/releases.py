@@ -77,6 +77,7 @@ class Releases:
 
         # One more row, known at no time, stands for every outcome that the vintage lacks.
         values = on_scale(frame["value"].to_numpy(), plan.scale, plan.protocol["units"]["outcomes"])
+        values = np.where(np.isfinite(values), values, np.nan)
         self._values = np.append(values, np.nan)
         self._known_at = np.append(frame["available_at"].to_numpy(), LATEST + 1)
         self._outcome_of_row = np.append(outcome_of_row, len(self._keys))
@@ -107,7 +108,7 @@ class Releases:
         return total
 
     def first_known(self, times: Times) -> Times:
-        return self._known_at[self._first_rows[self._outcomes(times)]]
+        return self._known_at.take(self._first_rows[self._outcomes(times)])
 
     def first_published(self, times: Times) -> Times:
         """When anyone could first have seen a value, in an excluded release too."""
@@ -126,7 +127,7 @@ class Releases:
         return anchors
 
     def targets(self, origins: Times) -> Times:
-        return np.array(self.plan.horizons, dtype=np.int64)[:, None, None] + origins
+        return np.asarray(np.array(self.plan.horizons)[:, None, None] + origins)
 
     def truth(self, origins: Times, cutoff: Times | int) -> Truth:
         first, targets = self.plan.protocol["revisions"] == "first", self.targets(origins)
@@ -141,7 +142,7 @@ class Releases:
         """Each series' outcome at exactly these times, by its number."""
         positions = np.arange(len(self.series))[:, None]
         if not len(self._keys):
-            return np.zeros_like(positions + times)
+            return np.zeros(np.broadcast(positions, times).shape, dtype=np.int64)
         ranks = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
         keys = positions * len(self._times) + ranks
         found = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)

@@ -1,9 +1,9 @@
 """The `scores` rows: each model's own means, and its skill against the first comparator."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product, repeat
 from math import isfinite
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,13 +23,13 @@ from foreseal.study.contract import Json
 SKILL = "skill"
 
 
-@dataclass(frozen=True)
-class _Summary:
-    """Values and sizes in the order of `_Scorer._cells`."""
+class _Scores(NamedTuple):
+    """Values and sizes by cell: each stratum's horizons, and then each series."""
 
     values: Floats
     sizes: Floats
-    tally: Tally
+    replicates: Floats
+    """Of the unstratified cells, which alone have intervals."""
 
 
 def score_rows(window: Window, metrics: Sequence[Metric], cutoff: str | None) -> list[Json]:
@@ -39,62 +39,64 @@ def score_rows(window: Window, metrics: Sequence[Metric], cutoff: str | None) ->
 
 class _Scorer:
     def __init__(self, window: Window, metrics: Sequence[Metric], cutoff: str | None) -> None:
-        self._window, self._metrics, self._cutoff = window, metrics, cutoff
+        self._window, self._metrics = window, metrics
         self._plan = plan = window.plan
-        self._named = [name for name in window.series if name]
-        self._cells: list[tuple[str | None, str | None, str | None]] = [
+        self._named = [row for row, name in enumerate(window.series) if name]
+        cells: list[tuple[str | None, str | None, str | None]] = [
             (horizon, None, stratum)
             for stratum, horizon in product(window.strata.names, [None, *plan.horizon_names])
         ]
-        self._cells += [(None, name, None) for name in self._named]
-        self._series_rows = [row for row, name in enumerate(window.series) if name]
+        cells += [(None, window.series[row], None) for row in self._named]
+        self._cells, self._cutoff = cells, cutoff
         self._primary = plan.metrics[plan.primary]
         self._reference = window.attempts[plan.comparators[0]].losses(self._primary)
+        (self._reference_scores,) = self._scores(iter([self._reference]))
 
     def rows(self, model: str) -> list[Json]:
-        attempts, tallier = self._window.attempts[model], Tallier(self._window.strata.members)
+        attempts = self._window.attempts[model]
         metrics = [metric for metric in self._metrics if not self._plan.lacks(model, metric)]
         primary = attempts.losses(self._primary)
-        summaries = [
-            self._summary(tallier, *(primary if one is self._primary else attempts.losses(one)))
-            for one in metrics
-        ]
-        # Where the reference scored all that the model did, skill needs no second tally of it.
-        (ours, counted), (theirs, reference_counted) = primary, self._reference
-        if (counted > reference_counted).any():
-            counted = counted & reference_counted
-            summaries.append(self._summary(tallier, ours, counted))
-            own = len(summaries) - 1
-        else:
-            own = metrics.index(self._primary)
-        summaries.append(self._summary(tallier, theirs, counted))
-
+        losses = (primary if one is self._primary else attempts.losses(one) for one in metrics)
         rows: list[Json] = []
-        replicates = replicated_means(self._window.resampler, _unstratified(summaries))
-        for at, (summary, drawn) in enumerate(zip(summaries, replicates, strict=True)):
-            if at == own:
-                own_drawn = drawn
-            if at < len(metrics):
-                rows += self._metric_rows(model, metrics[at], summary, drawn)
-        skill = 1 - summaries[own].values / summary.values
-        skill_rows = self._rows(model, SKILL, skill, summary.sizes, 1 - own_drawn / drawn)
-        skill_rows[0]["baseline_n"] = int(np.count_nonzero(reference_counted))
-        return rows + skill_rows
+        for metric, scores in zip(metrics, self._scores(losses), strict=True):
+            rows += self._metric_rows(model, metric, scores)
+            if metric is self._primary:
+                skill = self._skill_rows(model, *primary, scores)
+        return rows + skill
 
-    def _summary(self, tallier: Tallier, losses: Floats, counted: Flags) -> _Summary:
-        tally = tallier.tally(losses, counted)
-        values, sizes = tally.means.ravel(), with_total(tally.sizes).ravel()
-        if self._named:
-            sums = np.where(counted, losses, 0).sum(axis=-1).T[self._series_rows]
-            counts = counted.sum(axis=-1).T[self._series_rows]
-            values = np.append(values, observed_means(sums, counts)[:, 0])
-            sizes = np.append(sizes, counts.sum(axis=1))
-        return _Summary(values, sizes, tally)
+    def _skill_rows(self, model: str, losses: Floats, counted: Flags, own: _Scores) -> list[Json]:
+        reference_losses, reference_counted = self._reference
+        reference = self._reference_scores
+        if not np.array_equal(counted, reference_counted):
+            shared = counted & reference_counted
+            own, reference = self._scores(iter([(losses, shared), (reference_losses, shared)]))
+        values, replicates = own.values / reference.values, own.replicates / reference.replicates
+        rows = self._rows(model, SKILL, _Scores(1 - values, own.sizes, 1 - replicates))
+        rows[0]["baseline_n"] = int(np.count_nonzero(reference_counted))
+        return rows
 
-    def _metric_rows(
-        self, model: str, metric: Metric, summary: _Summary, drawn: Floats
-    ) -> list[Json]:
-        rows = self._rows(model, metric.name, summary.values, summary.sizes, drawn)
+    def _scores(self, losses: Iterator[tuple[Floats, Flags]]) -> Iterator[_Scores]:
+        tallier = Tallier(self._window.strata.members)
+        observed: list[tuple[Floats, Floats]] = []
+        shared_counts: dict[int, Floats] = {}
+
+        def unstratified(values: Floats, counted: Flags) -> Tally:
+            tally = tallier.tally(values, counted)
+            means, sizes = tally.means.ravel(), with_total(tally.sizes).ravel()
+            if self._named:
+                sums = np.where(counted, values, 0).sum(axis=-1).T[self._named]
+                counts = counted.sum(axis=-1).T[self._named]
+                means = np.append(means, observed_means(sums, counts)[:, 0])
+                sizes = np.append(sizes, counts.sum(axis=1))
+            observed.append((means, sizes))
+            return Tally(tally.sums[:1], shared_counts.setdefault(id(counted), tally.counts[:1]))
+
+        tallies = (unstratified(*pair) for pair in losses)
+        for at, replicates in enumerate(replicated_means(self._window.resampler, tallies)):
+            yield _Scores(*observed[at], replicates[0])
+
+    def _metric_rows(self, model: str, metric: Metric, scores: _Scores) -> list[Json]:
+        rows = self._rows(model, metric.name, scores)
         if metric.kind == "coverage":
             nominal = round(1 - 2 * self._plan.levels[metric.quantiles[0]], 12)
             for row in rows:
@@ -102,11 +104,14 @@ class _Scorer:
                 row["gap"] = None if row["value"] is None else row["value"] - nominal
         return rows
 
-    def _rows(
-        self, model: str, metric: str, values: Floats, sizes: Floats, drawn: Floats
-    ) -> list[Json]:
-        cutoff = self._cutoff
-        rows: list[Json] = [
+    def _rows(self, model: str, metric: str, scores: _Scores) -> list[Json]:
+        cutoff, (lows, highs, _) = self._cutoff, percentile_intervals(scores.replicates.T)
+        defined = np.isfinite(scores.values[: len(lows)] + lows + highs)
+        intervals = [
+            ends if known else None
+            for ends, known in zip(np.column_stack([lows, highs]).tolist(), defined, strict=True)
+        ]
+        return [
             {
                 "model": model,
                 "metric": metric,
@@ -116,22 +121,13 @@ class _Scorer:
                 "cutoff": cutoff,
                 "value": value if isfinite(value) else None,
                 "n": size,
-                "ci": None,
+                "ci": interval,
             }
-            for (horizon, series, stratum), value, size in zip(
-                self._cells, values.tolist(), sizes.astype(np.int64).tolist(), strict=True
+            for (horizon, series, stratum), value, size, interval in zip(
+                self._cells,
+                scores.values.tolist(),
+                scores.sizes.astype(np.int64).tolist(),
+                chain(intervals, repeat(None)),
+                strict=False,
             )
         ]
-        lows, highs, _ = percentile_intervals(drawn[0].T)
-        for row, low, high in zip(rows, lows.tolist(), highs.tolist(), strict=False):
-            if row["value"] is not None and isfinite(low) and isfinite(high):
-                row["ci"] = [low, high]
-        return rows
-
-
-def _unstratified(summaries: Sequence[_Summary]) -> Iterator[Tally]:
-    """Only unstratified scores have intervals. Shared counts stay shared."""
-    counts: dict[int, Floats] = {}
-    for summary in summaries:
-        tally = summary.tally
-        yield Tally(tally.sums[:1], counts.setdefault(id(tally.counts), tally.counts[:1]))

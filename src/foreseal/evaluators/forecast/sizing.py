@@ -9,7 +9,6 @@ import polars as pl
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.forecast import power
 from foreseal.evaluators.forecast.baselines import Baselines
-from foreseal.evaluators.forecast.forecasts import Reason
 from foreseal.evaluators.forecast.intake.outcomes import read_outcomes
 from foreseal.evaluators.forecast.plan import LATEST, Plan, Stage, instant
 from foreseal.evaluators.forecast.releases import Releases, planned_series
@@ -106,11 +105,9 @@ def _membership_gaps(plan: Plan, folder: Path) -> Iterator[str]:
 
 
 def _lacking_history(releases: Releases) -> Iterator[str]:
-    plan = releases.plan
-    baselines = Baselines(releases, np.array([plan.holdout.first]))
-    for name, baseline in plan.baselines.items():
-        if baseline.trained and (baselines.forecasts(baseline).reasons != Reason.SCORED).all():
-            yield f"The training data at hand is too short for {name} to forecast the first fold."
+    folds = Baselines(releases, np.array([releases.plan.holdout.first])).folds()
+    if any(fold["choice"] is None for fold in folds):
+        yield "The training data at hand is too short to choose best_simple for the first fold."
 
 
 def _time(micros: int) -> str:

@@ -15,7 +15,7 @@ from foreseal.evaluators.forecast.plan import LATEST, Plan
 from foreseal.evaluators.forecast.releases import Releases, planned_series
 from foreseal.evaluators.forecast.rows import Logged, forecasts_from
 from foreseal.evaluators.forecast.strata import Strata
-from foreseal.evaluators.forecast.window import Field, Window
+from foreseal.evaluators.forecast.window import Field, Window, computing
 from foreseal.evaluators.interface import Predictions
 from foreseal.study.opened import Data, Findings
 from foreseal.times import from_micros
@@ -50,7 +50,7 @@ def score_training(plan: Plan, data: Data, predictions: Predictions) -> Findings
         raise InvalidInput("No training origin has all its targets before the holdout.")
     releases = Releases(plan, outcomes, planned_series(plan, outcomes, LATEST))
     logged = [Logged(read_predictions(plan.contract, predictions))] if predictions else []
-    with np.errstate(all="ignore"):
+    with computing():
         baselines = Baselines(releases, origins)
         forecasts = forecasts_from(releases, origins, logged, arrives=False)
         forecasts |= {name: baselines.forecasts(one) for name, one in plan.baselines.items()}

@@ -1,12 +1,14 @@
 """Everything that can be scored at one cutoff."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from foreseal import progress
 from foreseal.evaluators.forecast.forecasts import Attempts, Forecasts
@@ -44,6 +46,13 @@ class Window:
         terms = self.plan.protocol["bootstrap"]
         draws = Draws(self.truth.units, terms["block"], terms["replicates"], terms["seed"])
         self.resampler = BlockResampler(draws)
+
+
+@contextmanager
+def computing() -> Iterator[None]:
+    """Undefined numbers are NaN without a warning, and matrix products leave the cores to us."""
+    with np.errstate(all="ignore"), threadpool_limits(1, "blas"):
+        yield
 
 
 def in_threads(what: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
