@@ -26,8 +26,8 @@ class Analysing(ProjectBase):
         from foreseal.gate.running import run
 
         session = self._session(yes=yes)
-        entry = run(session, study, exploratory=exploratory, retry=retry)
-        return load_result(session.registry, session.history(), entry)
+        entry, findings = run(session, study, exploratory=exploratory, retry=retry)
+        return load_result(session.registry, session.history(), entry, findings)
 
     @public
     def show(self, study: str) -> Result:

@@ -67,7 +67,7 @@ def show_result(result: "Result") -> None:
 
 
 def _is_pooled(row: dict[str, Any]) -> bool:
-    return all(row.get(key) is None for key in ("horizon", "series", "stratum", "cutoff"))
+    return not (row.get("series") or row["horizon"] or row["stratum"] or row.get("cutoff"))
 
 
 def _pooled(rows: list[dict[str, Any]], title: str, columns: tuple[str, ...]) -> None:

@@ -48,7 +48,7 @@ class Opening:
         arrived = self.arrival.fields if self.arrival else {}
         return {a.id: stored.get(self.logged.get(a.id, ""), arrived) for a in self.analyses}
 
-    def drafts(self, history: History, confinement: str | None) -> list[Draft]:
+    def drafts(self, history: History) -> list[Draft]:
         """The entries to log, the opening last. Refuses what would not be confirmatory."""
         session, plan = self.session, self.plan
         require_current(history, plan.entry)
@@ -75,7 +75,6 @@ class Opening:
             "analyses": [analysis.id for analysis in self.analyses],
             "cutoff": self.analyses[-1].due and format_instant(self.analyses[-1].due),
             "vintages": vintages,
-            "confinement": confinement,
         }
         if not self.exploratory:
             fields |= self._place_in_schedule(history)

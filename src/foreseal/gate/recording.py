@@ -19,6 +19,8 @@ from foreseal.store.state import State
 from foreseal.study.contract import Json
 from foreseal.study.opened import Findings, RunFailed
 
+Recorded = tuple[Entry, Findings]
+
 _LAST_LINES = 8
 _LIBRARIES = ["numpy", "polars", "scipy"]
 
@@ -48,7 +50,7 @@ def load_findings(registry: Registry, result: Entry) -> Findings:
     return Findings(**orjson.loads(registry.read_file(artifact["findings"])))
 
 
-def record_result(session: Session, opening: Entry, findings: Findings) -> Entry:
+def record_result(session: Session, opening: Entry, findings: Findings) -> Recorded:
     findings, tables = findings_bytes(opening, findings)
     content = Content()
     if reported := findings.outputs.get("result.json"):
@@ -65,7 +67,7 @@ def record_result(session: Session, opening: Entry, findings: Findings) -> Entry
         "result": content.add_object("result", artifact),
         "verdicts": dict(Counter(findings.verdicts.values())),
     }
-    return session.record(Draft("result", opening["study"], fields, content))
+    return session.record(Draft("result", opening["study"], fields, content)), findings
 
 
 def record_failure(

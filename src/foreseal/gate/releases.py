@@ -40,7 +40,10 @@ def _released(plan: Plan, analysis: Analysis, vintage: Json) -> Span:
 
 def relate(session: Session, history: History, rows: RowLibrary, releases: Releases) -> Releases:
     known = list(known_data(session.state, history))
-    return {role: rows.related(data, known) for role, data in releases.items()}
+    outcomes = releases.get("outcomes", Footprint())
+    # What the outcomes are known to be gains nothing from being matched with an input too.
+    others = [data for data in known if not data.same_content(outcomes)]
+    return {role: rows.related(data, others) for role, data in releases.items()}
 
 
 def releases_to_json(releases: Releases) -> list[Json]:

@@ -8,9 +8,9 @@ from foreseal.errors import Mismatch
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.plans import current_plan
 from foreseal.gate.session import Session
-from foreseal.gate.studyfile import portable_name
 from foreseal.gate.worktree import differences, find_study_file
 from foreseal.store.folder import writing
+from foreseal.study.names import portable_name
 
 KEPT = ".foreseal-replaced"
 

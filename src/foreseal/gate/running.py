@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 from foreseal.errors import Refused
@@ -11,7 +12,7 @@ from foreseal.gate.holdings import Holdings, learn_rows
 from foreseal.gate.likeness import RowLibrary
 from foreseal.gate.opening import Opening
 from foreseal.gate.plans import Plan, current_plan
-from foreseal.gate.recording import load_findings, record_failure, record_result
+from foreseal.gate.recording import Recorded, load_findings, record_failure, record_result
 from foreseal.gate.schedule import exploratory_analyses, is_due, scheduled_analyses
 from foreseal.gate.sealed import require_key, unseal_opened
 from foreseal.gate.session import Draft, Session
@@ -26,8 +27,8 @@ from foreseal.study.history import History
 from foreseal.study.opened import _GATE_KEY, Data, OpenedPlan, Sandbox
 
 
-def run(session: Session, study: str, *, exploratory: bool, retry: bool) -> Entry:
-    """Run what is due, and return the last result's entry."""
+def run(session: Session, study: str, *, exploratory: bool, retry: bool) -> Recorded:
+    """Run what is due, and return the last result."""
     history = session.history()
     plan = current_plan(session, history, study)
     with _alone(session, history, plan):
@@ -112,7 +113,7 @@ def _more_is_due(session: Session, plan: Plan) -> bool:
 
 def _run_once(
     session: Session, plan: Plan, study_file: Path, exploratory: bool, retry: bool
-) -> Entry:
+) -> Recorded:
     history, state, rows = session.history(), session.state, RowLibrary(session.state)
     choose = exploratory_analyses if exploratory else scheduled_analyses
     analyses = choose(history, plan, session.now())
@@ -121,8 +122,9 @@ def _run_once(
     arrival = None if len(logged) == len(analyses) else pin_arrival(plan, study_file, rows)
     learn_rows(session, history, rows)
     intent = Opening(session, plan, analyses, logged, arrival, rows, exploratory, retry)
-    # Decided once before the costly staging, and again on the head that is appended to.
-    intent.drafts(history, None)
+    # Decided before the costly staging, and again only if the log has grown by the append.
+    drafts_for = cache(intent.drafts)
+    drafts_for(history)
     vintages = intent.vintages()
     with state.scratch() as scratch:
         folder = stage_plan(session.registry, plan, scratch)
@@ -135,7 +137,8 @@ def _run_once(
         _keep_study(session, history, plan)
 
         def decide(history: History) -> list[Draft]:
-            drafts = intent.drafts(history, sandbox.confinement if sandbox else None)
+            drafts = drafts_for(history)
+            drafts[-1].fields["confinement"] = sandbox.confinement if sandbox else None
             if arrival:
                 arrival.keep_copies(state)
             rows.keep()

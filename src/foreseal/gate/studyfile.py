@@ -1,10 +1,9 @@
 """A study file on disk, and the files that it names."""
 
-import posixpath
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from foreseal import limits
 from foreseal.errors import InvalidInput
@@ -13,6 +12,7 @@ from foreseal.evaluators.interface import Evaluator
 from foreseal.store import schemas
 from foreseal.store.folder import files_below
 from foreseal.study.contract import Contract, Design, Json
+from foreseal.study.names import portable_name
 from foreseal.study.parsing import contract_from, parse_study_file
 
 STORED_PARTS = ("protocol", "candidates", "family")
@@ -88,16 +88,6 @@ def load_study_file(path: Path) -> StudyFile:
     _require_within_limits(study)
     _require_stageable(study)
     return study
-
-
-def portable_name(path: str) -> str:
-    """One spelling on every system; macOS lists accented names decomposed."""
-    if PureWindowsPath(path).anchor or "\0" in path:
-        raise InvalidInput(
-            f"The path {path!r} is absolute, so no other machine could use it.",
-            hint="give it relative to the study file",
-        )
-    return unicodedata.normalize("NFC", posixpath.normpath(path.replace("\\", "/")))
 
 
 def locate(study_file: Path, names: Iterable[str]) -> tuple[Located, list[str]]:

@@ -5,9 +5,9 @@ from pathlib import Path
 from foreseal.errors import InvalidInput
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.session import Session
-from foreseal.gate.studyfile import portable_name
 from foreseal.review.results import latest_result, load_result
 from foreseal.review.tabulating import write_tables
+from foreseal.study.names import portable_name
 
 
 def export_study(session: Session, reference: str, folder: Path, table_format: str) -> list[Path]:

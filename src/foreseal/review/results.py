@@ -75,7 +75,9 @@ def latest_result(history: History, reference: str) -> Entry:
     return results[-1]
 
 
-def load_result(registry: Registry, history: History, entry: Entry) -> Result:
+def load_result(
+    registry: Registry, history: History, entry: Entry, findings: Findings | None = None
+) -> Result:
     plan = history.plan_of(entry)
     others = [e for e in history.of(entry["study"], "result") if e is not entry]
     head = summarize(registry, history, entry)
@@ -92,7 +94,7 @@ def load_result(registry: Registry, history: History, entry: Entry) -> Result:
                 "recorded_at",
             )
         },
-        **tables_of(load_findings(registry, entry)),
+        **tables_of(findings or load_findings(registry, entry)),
         prospective=is_prospective(plan),
         other_results=[summarize(registry, history, other) for other in others],
         same_outcomes=same_outcomes(history, plan),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -116,7 +117,9 @@ class Registry:
         if not self.backend.create(entry_key(entry.sequence), entry.raw):
             return False
         log.add(entry)
-        self.mark_head(entry)
+        # Windows cannot replace a file that a reader has open, and HEAD may lag.
+        with suppress(PermissionError):
+            self.mark_head(entry)
         return True
 
     def mark_head(self, head: Entry | None) -> None:
