@@ -38,6 +38,8 @@ def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FORESEAL_STATE"] = str(Path(folder, "state"))
         os.environ.pop("FORESEAL_REGISTRY", None)
+        # Without its bytecode cache, each process would compile every module again.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         Path(folder, "work").mkdir()
         yield Path(folder, "work")
 
