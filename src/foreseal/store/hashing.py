@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
@@ -10,11 +11,13 @@ from foreseal import progress
 
 _CHUNK = 1 << 20
 _SMALL = 1 << 16
+_CORES = min(os.cpu_count() or 1, 8)
+_FILES_WORTH_A_PROCESS = 10_000
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
-def read_small(path: str, *, most: int | None = None) -> bytes | None:
-    """A file's bytes in three system calls; None if it is absent or longer than `most`."""
+def read_small(path: str, *, only_small: bool = False) -> bytes | None:
+    """A file's bytes in three system calls; None if it is absent, or not small as asked."""
     try:
         descriptor = os.open(path, _READ)
     except FileNotFoundError:
@@ -25,7 +28,7 @@ def read_small(path: str, *, most: int | None = None) -> bytes | None:
         os.close(descriptor)
     if len(content) < _SMALL:
         return content
-    return None if most else Path(path).read_bytes()
+    return None if only_small else Path(path).read_bytes()
 
 
 def hash_stream(source: IO[bytes], sink: Callable[[bytes], object] | None = None) -> str:
@@ -44,17 +47,37 @@ def hash_file(path: str | Path, sink: Callable[[bytes], object] | None = None) -
 
 
 def hash_files(paths: Sequence[str]) -> list[str]:
-    """Small files are hashed here, since threads would only queue for the interpreter."""
-    digests, large = [], []
-    for index, path in enumerate(paths):
-        content = read_small(path, most=_SMALL)
-        if content is None:
-            large.append(index)
-        digests.append(hashlib.sha256(content or b"").hexdigest())
-    if large:
+    """Small files are shared among processes, since threads would queue for the interpreter."""
+    workers = min(_CORES, len(paths) // _FILES_WORTH_A_PROCESS)
+    digests = _in_processes(paths, workers) if workers > 1 else _hash_small(paths)
+    if large := [index for index, digest in enumerate(digests) if not digest]:
         for index, digest in zip(large, _hash_large([paths[i] for i in large]), strict=True):
             digests[index] = digest
     return digests
+
+
+def _hash_small(paths: Sequence[str]) -> list[str]:
+    """An empty text stands for a file that is not small."""
+    contents = (read_small(path, only_small=True) for path in paths)
+    return ["" if raw is None else hashlib.sha256(raw).hexdigest() for raw in contents]
+
+
+def _in_processes(paths: Sequence[str], workers: int) -> list[str]:
+    """Not multiprocessing, whose children would run the caller's script again."""
+    import subprocess
+    from concurrent.futures import ThreadPoolExecutor
+
+    def elsewhere(share: Sequence[str]) -> list[str]:
+        line, names = [sys.executable, "-P", "-m", __name__], os.fsencode("\0".join(share))
+        done = subprocess.run(line, input=names, capture_output=True)
+        # Repeated here, a failure raises its own error.
+        return _hash_small(share) if done.returncode else done.stdout.decode().split(",")
+
+    size = -(-len(paths) // workers)
+    first, *others = (paths[start : start + size] for start in range(0, len(paths), size))
+    with ThreadPoolExecutor(workers) as pool:
+        shares = pool.map(elsewhere, others)
+        return [*_hash_small(first), *(digest for share in shares for digest in share)]
 
 
 def _hash_large(paths: list[str]) -> list[str]:
@@ -63,6 +86,10 @@ def _hash_large(paths: list[str]) -> list[str]:
     total = sum(Path(path).stat().st_size for path in paths)
     with (
         progress.task("Hashing", total) as advance,
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
+        ThreadPoolExecutor(_CORES) as pool,
     ):
         return list(pool.map(lambda path: hash_file(path, lambda part: advance(len(part))), paths))
+
+
+if __name__ == "__main__":
+    sys.stdout.write(",".join(_hash_small(os.fsdecode(sys.stdin.buffer.read()).split("\0"))))

@@ -106,4 +106,6 @@ def _explain(error: Any) -> Iterator[str]:
             yield f"{field_name((*path, key))}: unknown field; {advice}"
     else:
         message = str(error.cause or error.message)
+        if error.validator == "const":
+            message += f", not {error.instance!r}"
         yield f"{field_name(path)}: {message if len(message) < 300 else '...' + message[-200:]}"

@@ -1,0 +1,34 @@
+import hashlib
+import random
+from contextlib import contextmanager
+
+import pytest
+
+from foreseal import progress
+from foreseal.store import hashing
+
+
+@pytest.mark.parametrize("files_worth_a_process", [3, 1000])
+def test_files_of_every_size_in_one_process_or_several(
+    tmp_path, monkeypatch, files_worth_a_process
+):
+    monkeypatch.setattr(hashing, "_FILES_WORTH_A_PROCESS", files_worth_a_process)
+    monkeypatch.setattr(hashing, "_CORES", 3)
+    sizes = [0, 1, 2**16 - 1, 2**16, 2**16 + 1, 2**20, 2**21 + 5, 10, 2**17, 0, 7]
+    contents = {
+        tmp_path / f"é, {n}": random.Random(n).randbytes(size) for n, size in enumerate(sizes)
+    }
+    for path, content in contents.items():
+        path.write_bytes(content)
+    reported = []
+
+    @contextmanager
+    def display(description, total):
+        reported.append(-total)
+        yield reported.append
+
+    token = progress.display.set(display)
+    digests = hashing.hash_files([str(path) for path in contents])
+    progress.display.reset(token)
+    assert digests == [hashlib.sha256(content).hexdigest() for content in contents.values()]
+    assert reported and sum(reported) == 0
