@@ -59,11 +59,7 @@ def show_result(result: "Result") -> None:
         )
         say(f"On the same outcomes: {other['study']} {other['version']} ({counts})")
     if result.digest:
-        say(
-            "",
-            f"Result {result.digest}",
-            "--json, `foreseal export` and `foreseal report` have every row.",
-        )
+        say("", "--json, `foreseal export` and `foreseal report` have every row.", result.receipt)
 
 
 def _is_pooled(row: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from foreseal.errors import InvalidInput
 from foreseal.gate.recording import load_findings, tables_of
 from foreseal.store.log import Entry
+from foreseal.store.receipts import receipt_for
 from foreseal.store.registry import Registry, object_key
 from foreseal.study.contract import Contract, Json
 from foreseal.study.footprint import optional_time
@@ -39,6 +40,8 @@ class Result:
     unreplayed: Json
     prospective: bool = False
     recorded_at: str | None = None
+    receipt: str | None = None
+    """Of its log entry: publishing it pins the result and all before it."""
     other_results: list[Json] = field(default_factory=list)
     """The study's other results, superseded ones included."""
     same_outcomes: list[Json] = field(default_factory=list)
@@ -95,6 +98,7 @@ def load_result(
             )
         },
         **tables_of(findings or load_findings(registry, entry)),
+        receipt=receipt_for(entry),
         prospective=is_prospective(plan),
         other_results=[summarize(registry, history, other) for other in others],
         same_outcomes=same_outcomes(history, plan),
