@@ -1,0 +1,59 @@
+"""Writes study-file.md from the schemas: `python docs/study_file.py`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from foreseal.evaluators import CURRENT_METHODS
+from foreseal.store.schemas import Schema, load_schema, resolve
+from foreseal.study.parsing import schema_name
+
+PAGE = Path(__file__).with_name("study-file.md")
+INTRODUCTION = """\
+# Study file reference
+
+This page is generated from `schemas/` by `docs/study_file.py`.
+
+A study file is TOML, or the same structure as JSON. Paths are relative to it. A pinned folder
+stands for every file below it, except hidden ones and `__pycache__`. Times need an offset; a date
+means its UTC midnight. Unknown fields are refused. `foreseal init --evaluator NAME` writes a
+commented one.
+"""
+
+
+def fields(schema: Schema, name: str, path: str = "") -> Iterator[tuple[str, str, str]]:
+    for key, part in schema.get("properties", {}).items():
+        field, home = resolve(part, name)
+        default = "required" if key in schema.get("required", ()) else ""
+        if field.get("default") not in (None, {}, []):
+            default = f"`{json.dumps(field['default'])}`"
+        choices = field.get("enum", [field["const"]] if "const" in field else [])
+        values = ", ".join(f"`{choice}`" for choice in choices if choice is not None)
+        meaning = " ".join(filter(None, [field.get("description"), values and f"({values})"]))
+        if meaning:
+            yield f"`{path}{key}`", default, meaning.replace("|", "\\|")
+        yield from fields(field, home, f"{path}{key}.")
+        for keyword, mark in (("items", "[]"), ("additionalProperties", ".NAME")):
+            if isinstance(field.get(keyword), dict):
+                yield from fields(*resolve(field[keyword], home), f"{path}{key}{mark}.")
+
+
+def table(title: str, rows: list[tuple[str, str, str]]) -> str:
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"\n## {title}\n\n| Field | Default | Meaning |\n|---|---|---|\n{lines}"
+
+
+def render() -> str:
+    names = {evaluator: schema_name(method) for evaluator, method in CURRENT_METHODS.items()}
+    rows = {evaluator: list(fields(load_schema(name), name)) for evaluator, name in names.items()}
+    common = [row for row in rows["command"] if all(row in others for others in rows.values())]
+    reading = list(fields(*resolve({"$ref": "#/$defs/read"}, "reading")))
+    sections = [table("Every study", common)]
+    for evaluator, own in rows.items():
+        own = [row for row in own if row not in common and ".read." not in row[0]]
+        sections.append(table(f'`evaluator = "{evaluator}"`', own))
+    return INTRODUCTION + "".join(sections) + table("Each `read` table", reading)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")

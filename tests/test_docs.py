@@ -1,0 +1,61 @@
+"""Every command and snippet in the manual runs, and every link leads somewhere."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.needs import ROOT, program
+
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [*MANUAL, *ROOT.glob("*.md"), *ROOT.glob("examples/*/README.md")]
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in MANUAL if BLOCK.search(p.read_text("utf-8"))], ids=lambda page: page.name
+)
+def test_a_pages_blocks_run_in_order(page, tmp_path):
+    blocks = BLOCK.findall(page.read_text("utf-8"))
+    script = "".join(
+        text if kind == "sh" else f"python - <<'SNIPPET'\n{text}SNIPPET\n" for kind, text in blocks
+    )
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        [program("bash"), "-euo", "pipefail", "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+
+
+def test_links_lead_to_files_and_headings():
+    broken = []
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text("utf-8")):
+            name, _, anchor = target.partition("#")
+            path = page.parent / name if name else page
+            text = path.read_text("utf-8") if anchor and path.is_file() else ""
+            headings = [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
+                for h in re.findall(r"^#+ (.*)", text, re.M)
+            ]
+            if not path.exists() or (anchor and anchor not in headings):
+                broken.append((page.name, target))
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_study_file_reference_is_current():
+    generator = runpy.run_path(ROOT / "docs" / "study_file.py")
+    assert generator["PAGE"].read_text("utf-8") == generator["render"]()
