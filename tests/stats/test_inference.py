@@ -58,6 +58,13 @@ def test_summaries_drop_and_count_undefined_replicates():
     np.testing.assert_allclose(found.percentile_p, 2 * (rarer + 1) / (1000 - undefined))
 
 
+@given(st.integers(1, 3000) | st.sampled_from([2, 3, 41, 1001]), st.sampled_from([0, 9]))
+def test_intervals_equal_numpys_percentiles_at_any_size(count, digits):
+    replicates = np.random.default_rng(count).normal(size=(count, 5)).round(digits)
+    expected = np.percentile(replicates, [2.5, 97.5], axis=0)
+    np.testing.assert_allclose(percentile_intervals(replicates)[:2], expected, atol=1e-12)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_column_with_nothing_defined_has_no_summary():
     found = spread(np.array([[np.nan, 1.0], [np.inf, np.nan]]))

@@ -3,6 +3,7 @@
 Replicates come one per row, with a column for each statistic. NaN marks an undefined value.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,9 +89,18 @@ def _column_chunks(replicates: Floats) -> list[slice]:
 
 
 def _ordered(replicates: Floats) -> tuple[Floats, NDArray[np.int64]]:
-    """A sorted row for each column, with undefined values last, and how many are defined."""
+    """A row for each column, in order wherever `_interval` looks, and how many are defined."""
     ordered = np.array(replicates.T, dtype=np.float64, order="C")
     finite = np.isfinite(ordered)
+    last = len(replicates) - 1
+    low, high = math.ceil(INTERVAL[0] * last), math.floor(INTERVAL[1] * last)
+    if low < high and finite.all():
+        # Sorting only the tails is twice as fast. One `partition` with two ranks is not.
+        ordered.partition(low, axis=1)
+        ordered[:, low + 1 :].partition(high - low - 1, axis=1)
+        ordered[:, :low].sort(axis=1)
+        ordered[:, high + 1 :].sort(axis=1)
+        return ordered, np.full(len(ordered), len(replicates))
     ordered[~finite] = np.nan
     ordered.sort(axis=1)
     return ordered, finite.sum(axis=1)

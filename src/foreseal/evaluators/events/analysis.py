@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
 from foreseal import progress
 from foreseal.evaluators import family
 from foreseal.evaluators.events import details, plan, stored
@@ -92,6 +94,7 @@ def _score_all(test: Scoreboard) -> tuple[list[Json], Json]:
     rows: list[Json] = []
     curves: Json = {}
     with (
+        threadpool_limits(1, "blas"),
         ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
         progress.task("Resampling days", len(test.scores)) as advance,
     ):

@@ -1,7 +1,5 @@
 """An events study's terms: checked against each other, completed, and summarised for the gate."""
 
-import posixpath
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +12,7 @@ from foreseal.evaluators.events.grid import TRAIN, VALIDATION, Grid, micros
 from foreseal.evaluators.family import Standard, planned_test
 from foreseal.evaluators.pinned import require_pinned
 from foreseal.study.contract import Analysis, Contract, Design, Json
+from foreseal.study.names import portable_name
 from foreseal.tables import Declared
 from foreseal.times import parse_instant
 
@@ -93,11 +92,8 @@ def feature_names(contract: Contract) -> list[str]:
 
 def is_within(name: str, paths: list[str]) -> bool:
     """Whether a pinned file is one of these paths or lies in one of them."""
-    file, *places = (
-        PurePosixPath(unicodedata.normalize("NFC", posixpath.normpath(path.replace("\\", "/"))))
-        for path in (name, *paths)
-    )
-    return any(file.is_relative_to(place) for place in places)
+    file = PurePosixPath(portable_name(name))
+    return any(file.is_relative_to(portable_name(path)) for path in paths)
 
 
 def complete(contract: Contract) -> Contract:
