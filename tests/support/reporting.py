@@ -24,16 +24,20 @@ class Forecasts:
         self.document = forecasting.document(study=name, vintage=vintage, **changes)
 
     def __call__(self, *arguments, **options):
-        return foreseal(*arguments, cwd=self.folder, env=self.env, **options)
+        return foreseal(*arguments, cwd=self.folder, **{"env": self.env} | options)
 
     def register(self, *options, **changes):
         self.document = forecasting.merged(self.document, changes)
         (self.folder / f"{self.name}.json").write_text(json.dumps(self.document))
         self("register", f"{self.name}.json", *options)
 
+    def predictions(self, noises, **where):
+        return pl.concat(
+            forecasting.noisy(self.outcomes, *model, **where) for model in noises.items()
+        )
+
     def submit(self, noises, *options, **where):
-        rows = [forecasting.noisy(self.outcomes, m, noise, **where) for m, noise in noises.items()]
-        pl.concat(rows).write_parquet(self.folder / "predictions.parquet")
+        self.predictions(noises, **where).write_parquet(self.folder / "predictions.parquet")
         self("submit", self.name, "predictions.parquet", *options)
 
     def run(self, *options):
@@ -45,7 +49,7 @@ def report_of(study, name, suffix="html"):
     return (study.folder / f"report.{suffix}").read_bytes().decode()
 
 
-def eventful(folder, key, server):
+def eventful(folder, env, server):
     """Signed and stamped, amended before and after a look, and not alone on its outcomes."""
     protocol = {
         "document": "PROTOCOL.md",
@@ -55,7 +59,7 @@ def eventful(folder, key, server):
     }
     models = {"models": ["new", "poor"], "comparators": ["old"]}
     study = Forecasts(folder, protocol=protocol, candidates=models)
-    study.env = {"FORESEAL_KEY": key}
+    study.env = env
     (folder / "PROTOCOL.md").write_text("# Why\n\nWe expect the new model to win.\n")
     study.register()
     (folder / "PROTOCOL.md").write_text("# Why\n\nWe hope that the new model wins.\n")
@@ -63,6 +67,7 @@ def eventful(folder, key, server):
     study.submit({"new": 0.005, "poor": 0.04, "old": 0.01})
 
     rival = Forecasts(folder, "rival")
+    rival.env = {"FORESEAL_STATE": env["FORESEAL_STATE"]}
     rival.register()
     rival.submit({"new": 0.03, "old": 0.01})
     rival("note", "rival", "The rival's private words")

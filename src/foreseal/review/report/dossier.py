@@ -53,6 +53,20 @@ class Dossier:
             return None
         return load_findings(self.registry, self.leading)
 
+    @cached_property
+    def first_stamps(self) -> dict[Entry, Entry]:
+        """For each of the study's entries that a token covers, the earliest such stamp."""
+        found: dict[Entry, Entry] = {}
+        waiting = []
+        for entry in self.history.log.entries:
+            if entry["study"] == self.study:
+                waiting.append(entry)
+            elif entry.kind == "stamp" and is_whole(self.history, entry):
+                head = self.history.entry(entry["head"])
+                found |= {own: entry for own in waiting if own.within(head)}
+                waiting = [own for own in waiting if own not in found]
+        return found
+
     def looks_before(self, version: Entry) -> list[Entry]:
         """Those at its outcomes, or at an earlier version's, that it did not precede."""
         so_far = self.versions[: self.versions.index(version) + 1]

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from foreseal.review.report.dossier import Dossier
 from foreseal.review.report.words import count, listed
-from foreseal.store.registry import file_key, signature_key
+from foreseal.store.log import Entry
+from foreseal.store.registry import signature_key
 from foreseal.study.contract import Json
+from foreseal.study.standing import precedes
 from foreseal.trust.signing import fingerprint
 
 PRESENT, PARTIAL, ABSENT = "present", "partial", "absent"
@@ -71,28 +73,26 @@ def _signatures(dossier: Dossier) -> Evidence:
 
 
 def _stamps(dossier: Dossier) -> Evidence:
-    history, plan = dossier.history, dossier.entry
-    stamps = [
-        stamp for stamp in history.all("stamp") if file_key(stamp["token"]) not in history.lost
-    ]
-    # A token taken after a look cannot show that anything preceded it.
-    first_look = dossier.looks[:1]
-    early = [stamp for stamp in stamps if all(stamp.before(look) for look in first_look)]
-    bare = set(history.log.beyond(history.entry(stamp["head"]) for stamp in stamps))
-    submissions = history.submissions(plan)
-    covered = sum(entry not in bare for entry in submissions)
-    if plan in bare:
+    stamps, plan = dossier.first_stamps, dossier.entry
+
+    def in_time(entry: Entry) -> bool:
+        """A token taken after a look cannot show that anything preceded it."""
+        later = (look for look in dossier.looks if entry is plan or entry.before(look))
+        return entry in stamps and all(precedes(stamps[entry], look) for look in later)
+
+    submissions = dossier.history.submissions(plan)
+    covered = sum(map(in_time, submissions))
+    if plan not in stamps:
         state, brief, found = ABSENT, "No timestamp", "No token covers the plan."
+    elif not in_time(plan):
+        state, brief = PARTIAL, "Stamped only after a look"
+        found = "An RFC 3161 token covers the plan, but was logged after a look."
     else:
-        in_time = any(plan.within(history.entry(stamp["head"])) for stamp in early)
-        state = PRESENT if in_time and covered == len(submissions) else PARTIAL
-        brief = "A timestamp over the plan" if in_time else "Stamped only after a look"
-        found = (
-            "An RFC 3161 token covers the plan, "
-            + ("and was logged before any look." if in_time else "but was logged after a look.")
-            + f" Tokens cover {covered:,} of {count(len(submissions), 'submission')}."
-            * bool(submissions)
-        )
+        state, brief = _state(1 + covered, 1 + len(submissions)), "A timestamp over the plan"
+        found = "An RFC 3161 token covers the plan, and was logged before any look."
+        if submissions:
+            share = f"{covered:,} of {count(len(submissions), 'submission')}"
+            found += f" Tokens logged before the next look cover {share}."
     return Evidence(
         "Timestamps",
         state,

@@ -63,6 +63,7 @@ def _stage(name: str, found: Json, planned: Sequence[Json], aim: Aim) -> Json:
         "ran": True,
         "details": found["details"],
         "rules": fold(found["rules"], ("candidate", "comparator"), _rules_remark, most=16),
+        "broken": [rule for rule in found["rules"] if not rule["held"]],
         "attempts": [row | {"shares": _shares(row)} for row in whole],
         "attempt_parts": fold(parts, ("model", "stratum"), _rows_remark),
         "pooled": pooled,

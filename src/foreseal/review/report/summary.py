@@ -124,6 +124,8 @@ def _timing(dossier: Dossier) -> Answer:
             "By the log's times, the plan came before its first outcome, due at "
             f"{when(entry['outcomes']['first'])}. Late predictions are not scored."
         )
+        if entry["clock"] == "injected":
+            return Answer("prospective", WARY, f"{text} But those times are an injected clock's.")
         return Answer("prospective", GOOD, text)
     later = [analysis for analysis in entry["analyses"] if analysis["arrives"]]
     if len(later) == len(entry["analyses"]):

@@ -32,23 +32,9 @@ def timeline(dossier: Dossier) -> list[tuple[bool, list[Event]]]:
 
 
 def _entries(dossier: Dossier, looks: set[Entry]) -> Iterator[Entry]:
-    unstamped: list[Entry] = []
-    for entry in dossier.history.log.entries:
-        if entry["study"] == dossier.study:
-            unstamped.append(entry)
-            yield entry
-        elif entry.kind == "stamp":
-            head = dossier.history.entry(entry["head"])
-            left = [own for own in unstamped if not own.within(head)]
-            if len(left) < len(unstamped):
-                yield entry
-            unstamped = left
-        elif (
-            entry in looks
-            or entry.kind == "merge"
-            or dossier.study in entry.fields.get("studies", ())
-        ):
-            yield entry
+    bearing = {*dossier.own, *looks, *dossier.first_stamps.values(), *dossier.history.all("merge")}
+    bearing.update(loss for loss in dossier.history.all("loss") if dossier.study in loss["studies"])
+    return (entry for entry in dossier.history.log.entries if entry in bearing)
 
 
 def _event(dossier: Dossier, entry: Entry, is_look: bool) -> Event:
@@ -74,7 +60,7 @@ def _details(dossier: Dossier, entry: Entry) -> Iterator[str]:
     if entry.kind == "plan":
         yield f"Plan {entry['plan'][:12]}."
     elif entry.kind == "submission" and (logged := dossier.object(entry["submission"])):
-        yield f"{count(logged['rows'], 'row')} from {listed(logged['models'], 8)}."
+        yield f"{count(logged['rows'], 'prediction')} from {listed(logged['models'], 8)}."
         if left_out := [f"{rows:,} ({spaced(why)})" for why, rows in logged["left_out"].items()]:
             yield f"Rows left out: {listed(left_out)}."
     elif entry.kind == "vintage":
@@ -110,4 +96,4 @@ def _opening_details(dossier: Dossier, opening: Entry) -> Iterator[str]:
 
 def excluded(release: dict[str, str | None]) -> str:
     name = next(value for key, value in release.items() if value and key != "reason")
-    return f"The release {name} is excluded, for this reason: {release['reason']}"
+    return f"The release {name} is excluded, for this reason: “{release['reason']}”."

@@ -28,8 +28,9 @@ def percent(share: float) -> str:
 
 
 def when(instant: str) -> str:
-    """To the second, leaving out seconds that are zero."""
-    return f"{instant[:10]} {instant[11:19].removesuffix(':00')} UTC"
+    """To the second, leaving out a midnight and seconds that are zero."""
+    time = instant[11:19].removesuffix(":00")
+    return instant[:10] if instant[11:] == "00:00:00Z" else f"{instant[:10]} {time} UTC"
 
 
 def count(amount: int, noun: str, plural: str = "") -> str:

@@ -2,24 +2,25 @@
 
 import posixpath
 from collections.abc import Iterator
+from importlib import import_module
+from types import ModuleType
 
 from foreseal.gate.plans import ARTIFACTS, Plan
-from foreseal.gate.studyfile import STORED_PARTS, portable_name
+from foreseal.gate.studyfile import STORED_PARTS
 from foreseal.review.report.dossier import Dossier
-from foreseal.review.report.plan import command, events, forecast
 from foreseal.review.report.plan.topics import Aim, Topics
 from foreseal.review.report.words import count, listed, literal
 from foreseal.study.contract import Json
+from foreseal.study.names import portable_name
 
 __all__ = ["Aim", "aim_of", "describe_plan"]
 
-_AIMS = {"command": command.aim, "events": events.aim, "forecast": forecast.aim}
-_TOPICS = {"command": command.topics, "events": events.topics, "forecast": forecast.topics}
 _ACTS = {"amend": "amend the plan", "submit": "submit predictions", "open": "open the outcomes"}
 
 
 def aim_of(plan: Plan) -> Aim:
-    return _AIMS[plan.contract.protocol["evaluator"]](plan.contract)
+    aim: Aim = _describer(plan).aim(plan.contract)
+    return aim
 
 
 def describe_plan(dossier: Dossier) -> Json | None:
@@ -28,7 +29,7 @@ def describe_plan(dossier: Dossier) -> Json | None:
     if plan is None:
         return None
     protocol, vintage = plan.contract.protocol, plan.artifacts["vintage"]
-    topics = _TOPICS[protocol["evaluator"]](plan.contract)
+    topics = _describer(plan).topics(plan.contract)
     _add_shared(topics, plan)
     prose = protocol["document"] and plan.stored_files.get(portable_name(protocol["document"]))
     return {
@@ -46,6 +47,11 @@ def describe_plan(dossier: Dossier) -> Json | None:
             row for part in ARTIFACTS for row in _flattened(part, plan.artifacts[part]["settings"])
         ],
     }
+
+
+def _describer(plan: Plan) -> ModuleType:
+    """Imported on demand, since each loads its evaluator."""
+    return import_module(f"{__name__}.{plan.evaluator.method.partition('/')[0]}")
 
 
 def _add_shared(topics: Topics, plan: Plan) -> None:

@@ -53,7 +53,7 @@ def topics(contract: Contract) -> Topics:
             f"Each test is candidate minus comparator. Whole UTC days are resampled "
             f"{bootstrap['replicates']:,} times, with the seed {bootstrap['seed']}.",
             p_values(decision["p_value"]),
-            *[f"The authors' reason for blocks of one day: {reason}"] * bool(reason),
+            *[f"The authors' reason for blocks of one day: “{reason}”."] * bool(reason),
         ],
         criteria=[
             f"A candidate is eligible for human review if, against every comparator, its {PRIMARY} "

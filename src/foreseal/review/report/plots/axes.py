@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 _LARGEST = 1e300
 _STEPS = (1, 2, 5, 10)
-_LABELS = 4
+_LABELS = 5
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Axis:
     low: float
     high: float
     ticks: Sequence[tuple[float, str]]
+    wordy: bool = False
+    """Its labels are long, so a narrow page shows every other one."""
 
     def at(self, value: float) -> float:
         return round(min(max((value - self.low) / (self.high - self.low), 0), 1) * 100, 2) + 0.0
@@ -40,6 +42,15 @@ def linear(label: str, values: Iterable[float | None], steps: int = 4) -> Axis:
     return Axis(label, ticks[0], ticks[-1], [(tick, f"{tick:,.10g}") for tick in ticks])
 
 
+def snug(values: Sequence[float]) -> Axis:
+    """Only a little wider than the values."""
+    whole = linear("", values, 6)
+    room = (whole.high - whole.low) / 30
+    low, high = max(min(values), whole.low) - room, min(max(values), whole.high) + room
+    ticks = [tick for tick in whole.ticks if low <= tick[0] <= high]
+    return Axis("", low, high, ticks) if len(ticks) > 1 else whole
+
+
 def shares(label: str) -> Axis:
     return Axis(label, 0, 1, [(quarter / 4, f"{quarter * 25}%") for quarter in range(5)])
 
@@ -53,8 +64,8 @@ def ranks(worst: int) -> Axis:
 def dated(label: str, instants: Sequence[str]) -> Axis:
     """Evenly spaced places, numbered from zero, a few of which are named."""
     last = len(instants) - 1
-    places = range(0, last + 1, max(1, math.ceil(last / (_LABELS - 1))))
+    places = sorted({round(last * step / (_LABELS - 1)) for step in range(_LABELS)})
     distinct_days = len({instants[place][:10] for place in places}) == len(places)
     part = slice(10) if distinct_days else slice(5, 16)
     ticks = [(float(place), instants[place][part].replace("T", " ")) for place in places]
-    return Axis(label, -0.5, last + 0.5, ticks)
+    return Axis(label, -0.5, last + 0.5, ticks, wordy=True)

@@ -91,7 +91,7 @@ class _Plotter:
         )
         yield Chart("Skill across cutoffs", caption, x, y, self._lines(skill, x, y), half=True)
         y = axes.ranks(max(max(cutoff["ranks"].values(), default=1) for cutoff in cutoffs))
-        caption = "A model that skipped attempts ranks after all that skipped none."
+        caption = "By skill, but skipping attempts costs a model its place."
         yield Chart("Rank across cutoffs", caption, x, y, self._lines(rank, x, y), half=True)
 
     def calibration(self) -> Iterator[Chart]:
@@ -116,7 +116,7 @@ class _Plotter:
                 if row["observed"] is not None
             ]
             if rows:
-                yield forest(f"Coverage of the {percent(nominal)} interval", rows, nominal)
+                yield forest(f"Coverage of the {percent(nominal)} interval", [rows], nominal)
 
     def curves(self) -> Iterator[Chart]:
         curves = self._details.get("curves")

@@ -1,0 +1,187 @@
+"""Benchmarks of several tasks, through the command line."""
+
+import json
+from fractions import Fraction
+from statistics import fmean
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.forecasting import FIRST, HOUR, at
+from support.lab import Lab
+from support.reporting import Forecasts
+
+from foreseal.review.ranking import Showing, averaged, ranked
+
+CUTOFFS = [at(-5), at(60), at(125)]
+GROUPS = {"easy": ("live", "point"), "hard": ("live", "other"), "once": ("static", "point")}
+
+
+def registered(folder, names=tuple(GROUPS)):
+    tasks = {}
+    for seed, name in enumerate(names):
+        protocol = {"horizons": ["1h"]} | ({} if name == "once" else {"cutoff_schedule": CUTOFFS})
+        models = {"models": ["steady", "fickle"]}
+        tasks[name] = Forecasts(folder, name, seed, protocol=protocol, candidates=models)
+        tasks[name].register()
+    return tasks
+
+
+def pin(study, names=tuple(GROUPS)):
+    tasks = [{"study": name, "tier": GROUPS[name][0], "track": GROUPS[name][1]} for name in names]
+    (study.folder / "manifest.json").write_text(json.dumps({"benchmark": "b", "tasks": tasks}))
+    return study("benchmark", "manifest.json", "--json").json["digest"]
+
+
+def play(task, fickle):
+    """`fickle` maps runs of origins to that model's noise. Returns all that was submitted."""
+    rows = [task.predictions({"steady": 0.005, "old": 0.01}, horizons=[1])]
+    rows += [
+        task.predictions({"fickle": n}, origins=run, horizons=[1]) for run, n in fickle.items()
+    ]
+    pl.concat(rows).write_parquet(task.folder / "rows.parquet")
+    task("submit", task.name, "rows.parquet")
+    task.run()
+    return pl.concat(rows).join(task.outcomes, left_on="target_at", right_on="time")
+
+
+def skill(rows, model, hour):
+    known = rows.filter(pl.col("target_at") <= FIRST + hour * HOUR)
+    errors = dict(
+        known.group_by("model").agg((pl.col("point") - pl.col("value")).abs().mean()).rows()
+    )
+    return 1 - errors[model] / errors["old"]
+
+
+def board_of(task):
+    return task("leaderboard", "b", "--json").json
+
+
+def rows_of(board, table, tier=None, track=None):
+    return [row for row in board[table] if (row["tier"], row["track"]) == (tier, track)]
+
+
+def order(board, **group):
+    return [row["model"] for row in rows_of(board, "standings", **group)]
+
+
+def test_means_ranks_and_drift_follow_from_the_predictions(tmp_path):
+    tasks = registered(tmp_path)
+    digest = pin(tasks["easy"])
+    assert board_of(tasks["easy"])["standings"] == []
+    rows = {
+        name: play(task, {range(60): 0.001, range(60, 120): 0.02}) for name, task in tasks.items()
+    }
+    board = board_of(tasks["easy"])
+    assert (board["digest"], board["pinned_before_opening"]) == (digest, True)
+    assert [task["cutoffs"] for task in board["tasks"]] == [2, 2, 1]
+
+    for group, names in [
+        ({}, GROUPS),
+        ({"tier": "live"}, ["easy", "hard"]),
+        ({"track": "point"}, ["easy", "once"]),
+    ]:
+        standings = rows_of(board, "standings", **group)
+        assert len(standings) == 3
+        for row in standings:
+            hours = {name: [125] if name == "once" else [60, 125] for name in names}
+            means = [fmean(skill(rows[n], row["model"], hour) for hour in hours[n]) for n in names]
+            assert row["mean_skill"] == pytest.approx(fmean(means), abs=1e-12)
+            assert row["standing"] == "confirmatory"
+
+    live = [(row["cutoff"], row["model"]) for row in rows_of(board, "ranks", tier="live")]
+    assert live[:3] == [(at(60), model) for model in ("fickle", "steady", "old")]
+    drift = {
+        row["model"]: (row["ranks"], row["drift"]) for row in rows_of(board, "drift", tier="live")
+    }
+    assert drift == {"steady": ([2, 1], 1), "old": ([3, 2], 1), "fickle": ([1, 3], -2)}
+    assert "pinned before any" in tasks["easy"]("leaderboard", "b").out
+
+
+@pytest.mark.parametrize("hard", [{}, {range(60): 0.001}], ids=["a task", "some weeks"])
+def test_a_model_cannot_rise_by_skipping(tmp_path, hard):
+    tasks = registered(tmp_path, ["easy", "hard"])
+    pin(tasks["easy"], tasks)
+    play(tasks["easy"], {range(120): 0.001})
+    play(tasks["hard"], hard)
+    board = board_of(tasks["easy"])
+    assert order(board) == ["steady", "old", "fickle"]
+    steady, _, fickle = rows_of(board, "standings")
+    assert fickle["partial_skill"] > steady["mean_skill"]
+    assert (fickle["mean_skill"], fickle["coverage"]) == (None, 0.875 if hard else 0.5)
+    assert order(board, track="point") == ["fickle", "steady", "old"]
+
+
+SHOWINGS = st.builds(Showing, st.integers(1, 4).map(lambda n: Fraction(n, 4)), st.floats(-5, 1))
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from("abc"), SHOWINGS), max_size=3),
+    st.fixed_dictionaries(dict.fromkeys("abc", SHOWINGS)),
+    st.sampled_from([0, Fraction(1, 2), Fraction(99, 100)]),
+)
+def test_skipping_more_never_helps_whatever_it_does_to_skill(others, task, kept):
+    before = ranked(averaged([*others, task], "abc"))
+    skipping = task | {"a": Showing(task["a"].coverage * kept, 1.0 if kept else None)}
+    assert ranked(averaged([*others, skipping], "abc")).get("a", 4) >= before["a"]
+
+
+def test_equal_models_share_a_rank():
+    field = {
+        name: Showing(Fraction(1), value)
+        for name, value in zip("abc", (0.3, 0.1 + 0.2, 0.1), strict=True)
+    }
+    assert ranked(field) == {"a": 1, "b": 1, "c": 3}
+
+
+def test_reruns_late_pins_and_amendments_are_told(tmp_path):
+    (task,) = registered(tmp_path, ["once"]).values()
+    digest = pin(task, ["once"])
+    play(task, {range(120): 0.02})
+    scheduled = board_of(task)["standings"]
+
+    task.submit({"fickle": 0.0001}, "--exploratory", horizons=[1])
+    task.run("--exploratory")
+    assert pin(task, ["once"]) == digest
+    board = board_of(task)
+    assert board["standings"] == scheduled
+    assert "once has 1 exploratory run(s), which do not count." in board["notes"]
+
+    task.register("--reason", "r", "--yes", version="2", protocol={"bootstrap": {"seed": 8}})
+    board = board_of(task)
+    assert {row["standing"] for row in board["tasks"] + board["standings"]} == {"exploratory"}
+    assert order(board) == ["steady", "old", "fickle"]
+
+    assert pin(task, ["once"]) != digest
+    board = board_of(task)
+    assert (board["pinned_before_opening"], board["earlier_digests"]) == (False, [digest])
+    assert "pinned after outcomes were opened" in board["notes"][0]
+
+
+def test_a_benchmark_chosen_after_its_results_is_exploratory(tmp_path):
+    (task,) = registered(tmp_path, ["once"]).values()
+    play(task, {range(120): 0.02})
+    pin(task, ["once"])
+    board = board_of(task)
+    assert board["tasks"][0]["standing"] == "confirmatory"
+    assert {row["standing"] for row in board["standings"]} == {"exploratory"}
+
+
+def test_bad_manifests_and_tasks_without_skill(tmp_path):
+    lab = Lab(tmp_path)
+    lab.register()
+    task = {"study": "trial", "tier": "t", "track": "t"}
+    for tasks, words in [
+        ([task, task], "twice"),
+        ([task | {"study": "trail"}], "did you mean 'trial'"),
+        ([task | {"plan": "0" * 64}], "no plan with the digest"),
+        ([{"study": "trial"}], "tier"),
+    ]:
+        lab.write("m.json", json.dumps({"benchmark": "bench", "tasks": tasks}))
+        assert words in lab.refused("benchmark", "m.json", expect=2)
+    lab.write("m.json", json.dumps({"benchmark": "bench", "tasks": [task]}))
+    lab("benchmark", "m.json")
+    lab.run()
+    assert "trial is left out of every mean: no skill" in lab("leaderboard", "bench").out
+    assert "did you mean 'bench'" in lab("leaderboard", "bunch", expect=2).err
