@@ -142,6 +142,27 @@ def test_reconciling_costs_standing_only_where_order_matters(
     assert lab("reconcile", lab.registry, "--json").json["added"] == 0
 
 
+def test_a_plan_opened_or_amended_on_both_sides_loses_standing(lab, tmp_path, stranger):
+    lab.register()
+    other = Lab(tmp_path / "other")
+    other.env = stranger
+    lab("copy", other.registry)
+    lab.run()
+    other.run()
+    lab("reconcile", other.registry)
+    (study,) = lab("status", "--json").json["studies"]
+    assert [result["standing"] for result in study["results"]] == ["exploratory"] * 2
+
+    for side, version in ((lab, "2"), (other, "3")):
+        side.write("holdout.csv", table(5))
+        side.register("--reason", "new data", "--yes", version=version, source="new")
+    lab("reconcile", other.registry)
+    lab.edit(version="3")
+    assert "superseded" in lab.refused("run", "trial")
+    lab.register("--reason", "agreed", version="4")
+    assert lab.run()["standing"] == "confirmatory"
+
+
 def test_a_damaged_copy_is_not_taken_in(lab, owner, tmp_path, stranger):
     lab.register()
     lab("copy", tmp_path / "copy")

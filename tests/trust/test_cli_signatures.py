@@ -1,5 +1,10 @@
+import os
+import subprocess
+from contextlib import suppress
+
 import pytest
 from support.authority import Key, ssh_key, tool
+from support.cli import start
 from support.evidence import check, forge, signature_of
 from support.lab import rezip, snapshot, unzip
 
@@ -102,3 +107,29 @@ def test_a_plan_names_who_may_amend_and_open(lab, owner, tmp_path):
     assert check(lab, "Access").startswith("passed")
     forge(lab, signer=None)
     assert "lets open" in lab("verify", expect=1).err
+
+
+def test_a_key_among_the_data_is_not_shared(lab, owner):
+    lab.write("key", owner.path.read_text())
+    lab.register(inputs=["key"])
+    assert "private key" in lab("share", "trial", "--yes", expect=3).err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+def test_a_terminal_is_asked_for_the_passphrase(lab, owner):
+    tool("ssh-keygen", "-p", "-a", 1, "-N", "locked", "-f", owner.path)
+    keyboard, terminal = os.openpty()
+    options = {"cwd": lab.folder, "stdin": terminal, "start_new_session": True}
+    with start("register", "study.toml", "--key", owner.path, **options) as child:
+        # The prompt discards what was typed before it, so type until it is answered.
+        for _ in range(500):
+            os.write(keyboard, b"locked\n")
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(0.2)
+                break
+        child.kill()
+        shown = "".join(child.communicate())
+    assert "Passphrase" in shown and "locked" not in shown
+    os.close(keyboard)
+    os.close(terminal)
+    lab("verify", "--signers", owner.allowed)

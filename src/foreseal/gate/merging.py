@@ -1,6 +1,8 @@
 """Taking another copy's entries into the log, verbatim: after its head, or by a merge."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from foreseal.errors import Mismatch, Refused
 from foreseal.gate.access import sign_as_usual
@@ -12,6 +14,9 @@ from foreseal.store.log import Entry, Log, fork_key
 from foreseal.store.registry import Registry, content_keys, signature_key
 from foreseal.study.history import History
 
+# Each write mostly waits, for a disk or a bucket.
+_WRITERS = 8
+
 Kept = Mapping[str, tuple[bytes, bytes]]
 """An entry's bytes and its signature, by digest."""
 
@@ -20,12 +25,22 @@ def absorb(session: Session, log: Log, kept: Kept, head: str, content: Registry)
     """Make `head` an ancestor of the log's head. Returns the entries that this added."""
     registry = session.registry
     unknown = _ancestry(kept, head, log)
-    for key in content_keys(unknown.values()):
-        if content.holds(key) and not registry.holds(key):
-            registry.backend.replace(key, content.read_checked(key))
-    for digest in unknown:
+    session.state.create()
+
+    def take_content(key: str) -> None:
+        # What the other side has recorded as lost is absent.
+        with suppress(Mismatch):
+            found = {key: content.read_checked(key)}
+            session.state.mirror.store(found)
+            registry.store(found)
+
+    def take_signature(digest: str) -> None:
         if signature := kept[digest][1]:
             registry.backend.replace(signature_key(digest), signature)
+
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(take_content, content_keys(unknown.values())))
+        list(pool.map(take_signature, unknown))
     while head not in log.by_digest:
         line = _line(unknown, head, log)
         continues = line[0].previous == (log.head.digest if log.head else None)
@@ -38,6 +53,7 @@ def absorb(session: Session, log: Log, kept: Kept, head: str, content: Registry)
             latest = max(entry.time for entry in unknown.values())
             session.write(log, Draft("merge", None, {"other": head}, not_before=latest))
         registry.catch_up(log)
+    session.state.keep_log(log, registry)
     return list(unknown.values())
 
 

@@ -1,5 +1,7 @@
 """`recover`: put back what the state folder kept, and record what is lost for good."""
 
+import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -21,6 +23,9 @@ from foreseal.store.registry import (
 )
 from foreseal.study.history import History
 
+_RECEIPT = re.compile(rb"foreseal-receipt:[0-9]+:([0-9a-f]{64})\s*")
+_MOST_DAMAGED = 2
+
 
 @dataclass(frozen=True)
 class Recovered:
@@ -31,10 +36,11 @@ class Recovered:
 def recover(session: Session, accept_loss: str | None) -> Recovered:
     registry, state = session.registry, session.state
     (head,) = registry.backend.read_many([HEAD])
-    named = (head or b"").decode("latin-1").strip().rpartition(":")[2]
     keys = [key for key in registry.backend.keys("log") if key.endswith(".json")]
     on_disk = dict(zip(keys, (raw or b"" for raw in registry.backend.read_many(keys)), strict=True))
-    kept = state.kept_log(state.roots_holding({named, *map(digest_of, on_disk.values())}))
+    present = set(map(digest_of, on_disk.values()))
+    kept = state.kept_log(state.roots_holding({_named_by(head, ()), *present}))
+    named = _named_by(head, present | kept.keys())
     put_back = _mend_chain(registry, kept, on_disk, named)
     log = registry.read_log(check_head=False)
     kept |= state.kept_log(log.roots)
@@ -46,7 +52,7 @@ def recover(session: Session, accept_loss: str | None) -> Recovered:
     history = History(log)
     damaged = _mend_content(session, history, kept, put_back)
     gone = [entry for entry in state.vanished(log) if entry.digest not in history.lost]
-    cut = len(named) == 64 and named.strip("0") and named not in log.by_digest
+    cut = named.strip("0") and named not in log.by_digest
     lost = [*damaged, *(entry.digest for entry in gone), *[named] * bool(cut and not gone)]
     if lost and not accept_loss:
         raise Mismatch(
@@ -64,6 +70,15 @@ def recover(session: Session, accept_loss: str | None) -> Recovered:
         registry.mark_head(log.head)
         put_back.append(HEAD)
     return Recovered(put_back, lost)
+
+
+def _named_by(head: bytes | None, known: Collection[str]) -> str:
+    """The digest in HEAD. One that all but equals a known entry's is that one, damaged."""
+    found = _RECEIPT.fullmatch(head or b"")
+    named = found[1].decode() if found else ""
+    if not named or named in known:
+        return named
+    return next((d for d in known if sum(map(str.__ne__, d, named)) <= _MOST_DAMAGED), named)
 
 
 def _mend_chain(registry: Registry, kept: Kept, on_disk: dict[str, bytes], named: str) -> list[str]:

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from foreseal.errors import Mismatch
+from foreseal.errors import Mismatch, Refused
 from foreseal.gate.arrivals import logged_vintages
 from foreseal.gate.exports import holdings_of, log_export
 from foreseal.gate.plans import Plan, current_plan, load_plan
 from foreseal.gate.session import Session
 from foreseal.gate.studyfile import DATA_PARTS
 from foreseal.gate.vintages import inputs_of, outcomes_of
+from foreseal.limits import MIB
 from foreseal.store.registry import data_key
 from foreseal.study.contract import Json, Span
 from foreseal.study.footprint import Footprint, hash_series, hull, span_from_json
 from foreseal.study.history import released_by
 from foreseal.study.unopened import unopened
 from foreseal.times import MICROSECOND
+from foreseal.trust.signing import holds_private_key
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,9 @@ def export_opened_data(session: Session, study: str) -> Exportable:
             vintage = registry.read_object(digest)
             names = {d: name for part in DATA_PARTS for name, d in vintage[part].items()}
             whole = _whole(plan, vintage, released)
-            if digest not in opened or any(
-                replace(whole, source=None).overlaps(w) for w in waiting
-            ):
+            # A command's data has no known range, so its source's name would match everything.
+            held = whole if plan.built_in else replace(whole, source=None)
+            if digest not in opened or any(map(held.overlaps, waiting)):
                 withheld |= names
                 continue
             files |= names
@@ -96,5 +98,8 @@ def share(session: Session, study: str) -> int:
             path = held.path(name, digest)
             if path is None:
                 raise Mismatch(f"{name} is missing or changed.", hint=f"foreseal verify {study}")
+            with path.open("rb") as file:
+                if holds_private_key(file.read(MIB)):
+                    raise Refused(f"{name} holds a private key, which must never enter a registry.")
             registry.backend.replace(data_key(digest), path)
     return len(files)
