@@ -213,6 +213,10 @@ def test_messages_about_outcomes_show_no_value(read, content):
     assert "675" not in refusal(read, content, private=True)
 
 
+def test_words_are_not_shown_where_they_may_be_the_outcomes(read):
+    assert "fraud" not in refusal(read, valued("fraud", "fine"), private=True)
+
+
 def test_flags(tmp_path):
     def flags(*cells):
         path = written(tmp_path, {"t.csv": "n,label\n" + "".join(f"1,{c}\n" for c in cells)})

@@ -9,7 +9,7 @@ from foreseal.tables.spellings import DAY, PAST_MICROSECONDS, SECOND, read_iso, 
 from foreseal.times import MICROSECOND
 
 INSTANT = pl.Datetime("us", "UTC")
-_YEAR_1000, _YEAR_10000 = -354_285 * DAY, 2_932_897 * DAY
+_YEAR_1000, _YEAR_9500 = -354_285 * DAY, 2_750_276 * DAY
 _SPREADSHEET_1970 = 25_569
 _DIGITS_TO_MICROSECONDS = {"s": 6, "ms": 3, "us": 0, "ns": -3}
 _NUMBER = r"^[+-]?[0-9]+([.,][0-9]*)?([eE]\+?[0-9]+)?$"
@@ -27,7 +27,8 @@ def to_instants(
     else:
         parts = _from_text(cells, declared, one_file)
     wall, offset = parts["wall"], parts["offset"]
-    refuse(cells, ~wall.is_between(_YEAR_1000, _YEAR_10000, "left"), "has no four-digit year")
+    is_usable = wall.is_between(_YEAR_1000, _YEAR_9500, "left")
+    refuse(cells, ~is_usable, "is not in the years 1000 to 9499")
     local = wall.is_not_null() & offset.is_null()
     if not local.any():
         return (wall - offset).cast(INSTANT)

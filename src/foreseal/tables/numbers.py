@@ -81,7 +81,9 @@ def _parse(cells: pl.Series, declared: Declared, dots: Dots, one_file: bool) -> 
     bad = text.is_not_null() & numbers.is_null()
     if bad.any():
         words = text.filter(bad & ~text.str.contains(r"\d") & (text.str.len_chars() <= 12))
-        advice = _marker_advice(declared, words[0]) if words.n_unique() in (1, 2) else ""
+        # In a column with no numbers, the words would be the outcomes themselves.
+        is_marker = words.n_unique() in (1, 2) and (numbers.count() or plain.count())
+        advice = _marker_advice(declared, words[0]) if is_marker else ""
         refuse(cells, bad, f"is not a number such as 1234{mark}5", advice)
     return numbers.fill_null(plain) if dots is Dots.DECIMAL else numbers
 

@@ -52,7 +52,7 @@ class HubOutput:
         self._targets: set[str] = set()
 
     def add(self, batch: Batch) -> None:
-        starts = np.flatnonzero(_changes(batch.cells.drop(_PER_ROW)))
+        batch, starts = _in_runs(batch)
         lengths = np.diff(starts, append=len(batch.cells))
         runs = self._planned_runs(batch.take(starts), lengths)
         is_kept = np.zeros(len(starts), bool)
@@ -72,15 +72,7 @@ class HubOutput:
     def predictions(self) -> list[pl.DataFrame]:
         if not self._parts:
             return []
-        runs = pl.concat(part.runs for part in self._parts)
-        order = runs.select(pl.arg_sort_by(DESCRIPTION, maintain_order=True)).to_series()
-        ordered = runs[order]
-        is_first = _changes(ordered.select(DESCRIPTION))
-        places = np.empty(len(runs), np.int64)
-        places[order.to_numpy()] = is_first.cumsum() - 1
-        described = ordered.filter(pl.Series(is_first)).drop(WEIGHT)
-        del ordered, runs
-
+        described, places = _distinct(pl.concat(part.runs for part in self._parts))
         names = value_columns(self._plan)
         values = np.full((len(names), len(described)), np.nan)
         filled = np.zeros(values.shape, bool)
@@ -197,6 +189,32 @@ class HubOutput:
         for model, file in described.select("model", FILE).unique("model", keep="first").rows():
             if self._plan.gives_point(model) and model not in with_points:
                 raise lacks_output(self._plan, model, file, [f"no {self._point!r} rows"])
+
+
+def _in_runs(batch: Batch) -> tuple[Batch, NDArray[np.int64]]:
+    """Where each run starts. Files written level by level are first regrouped."""
+    described = batch.cells.drop(_PER_ROW)
+    starts = np.flatnonzero(_changes(described))
+    if 2 * len(starts) > len(described):
+        batch = batch.take(np.argsort(_first_alike(described), kind="stable"))
+        starts = np.flatnonzero(_changes(batch.cells.drop(_PER_ROW)))
+    return batch, starts
+
+
+def _distinct(runs: pl.DataFrame) -> tuple[pl.DataFrame, NDArray[np.int64]]:
+    """The predictions in order, each by its first run, and which of them each run belongs to."""
+    firsts = _first_alike(runs.select(DESCRIPTION))
+    described = runs.with_row_index("run").filter(pl.col("run") == pl.Series(firsts)).sort(KEY)
+    places = np.zeros(len(runs), np.int64)
+    places[described["run"].to_numpy()] = np.arange(len(described))
+    return described.drop("run", WEIGHT), places[firsts]
+
+
+def _first_alike(frame: pl.DataFrame) -> NDArray[np.uint32]:
+    """For each row, the position of the first that equals it."""
+    filled = [column.name for column in frame if column.count()] or frame.columns
+    first = pl.col("position").first().over(filled)
+    return frame.with_row_index("position").select(first).to_series().to_numpy()
 
 
 def _changes(frame: pl.DataFrame) -> NDArray[np.bool_]:

@@ -72,7 +72,7 @@ def read_outcomes(contract: Contract, data: Data) -> pl.DataFrame:
     releases = _settled(rows.filter(~_is_excluded(excluded)), _declared(contract))
     first = pl.min_horizontal("available_at", "first_published_at").alias("first_available_at")
     published = pl.concat(seen).filter(pl.col("value").is_not_null())
-    if len(published) <= len(rows) == len(releases) and not has_repeats(releases, KEY):
+    if not faulty and len(rows) == len(releases) and not has_repeats(releases, KEY):
         releases = releases.with_columns(pl.when(pl.col("value").is_not_null()).then(first))
     else:
         firsts = published.group_by(KEY).agg(first.min())
