@@ -132,7 +132,8 @@ def test_a_live_study_is_prospective_and_interim_under_an_injected_clock(tmp_pat
     (tmp_path / "study.json").write_text(json.dumps(study.document))
     project = foreseal.Project(tmp_path / "registry", clock=lambda: now[0], notify=print)
     project.register(tmp_path / "study.json")
-    project.submit("synthetic", study.predictions({"new": 0.005, "old": 0.01}))
+    for rows in study.predictions({"new": 0.005, "old": 0.01}).iter_slices(96):
+        project.submit("synthetic", rows)
     now[0] = FIRST + timedelta(hours=61)
     study.outcomes.head(70).write_parquet(tmp_path / "synthetic.parquet")
     project.run("synthetic", yes=True)
@@ -140,6 +141,9 @@ def test_a_live_study_is_prospective_and_interim_under_an_injected_clock(tmp_pat
     assert page["timing"].startswith("Timing prospective")
     assert "interim 1 of 2 scheduled analyses have run" in page["verdict"]
     assert "injected clock" in page["backing"]
+    assert re.search(
+        "5 submissions until(.*96 predictions){5}.*Logged the vintage", page["timeline"]
+    )
     assert "new/old/absolute_error planned" in page["family"]
 
 
@@ -216,9 +220,13 @@ def test_an_events_study_has_curves_and_a_timeline(tmp_path):
     run("register", "study.toml", cwd=folder)
     run("training", "rain-hours", "-o", "training.csv", cwd=folder)
     subprocess.run([sys.executable, "models.py", "training.csv"], cwd=folder, check=True)
+    project = foreseal.Project(folder / "registry")
+    trained = project.score_training("rain-hours", folder / "scores.csv")
+    assert re.search("learned, [a-z=]*validation", trained._repr_html_())
     run("submit", "rain-hours", "scores.csv", cwd=folder)
     result = run("run", "rain-hours", "--json", cwd=folder).json
-    page = Page(foreseal.Project(folder / "registry").report("rain-hours"))
+    page = Page(project.report("rain-hours"))
+    assert result["scores"][0].keys() - {"ci"} <= set(project.show("rain-hours").frame().columns)
     timeline = result["details"]["timeline"]
     detected = (
         f"detected {sum(timeline['detected']['learned'])} of {sum(timeline['events'])} events"

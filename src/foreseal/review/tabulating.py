@@ -25,7 +25,7 @@ _COLUMNS = {
     | {"value": pl.Float64, "n": pl.Int64}
     | _INTERVAL
     | _typed(pl.Float64, "nominal gap")
-    | _typed(pl.Int64, "rank baseline_n prequential_cutoff_count")
+    | _typed(pl.Int64, "undefined rank baseline_n prequential_cutoff_count")
     | _typed(pl.String, "reason"),
     "tests": _typed(pl.String, "id candidate comparator metric horizon stratum status")
     | _typed(pl.Float64, "estimate se")

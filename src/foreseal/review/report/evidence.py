@@ -62,7 +62,7 @@ def _signatures(dossier: Dossier) -> Evidence:
     return Evidence(
         "Signatures",
         _state(signed, total),
-        f"{signed:,} of the study's {total:,} signed" if signed else "No signatures",
+        f"{signed:,} of its own {total:,} are signed" if signed else "No signatures",
         f"{signed:,} of this study's {count(total, 'entry', 'entries')} carry a signature, "
         f"naming {named}."
         if signed

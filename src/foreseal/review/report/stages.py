@@ -13,7 +13,15 @@ from foreseal.study.contract import Json
 
 _STATUSES = ("scored", "failed", "abstained", "missing", "ineligible")
 _FAMILY_KEYS = ("candidate", "comparator", "stratum", "metric")
-_LEADING_METRICS = ("skill", "absolute_error", "bias", "roc_auc", "pr_auc", "false_alarm_rate")
+_LEADING_METRICS = (
+    "skill",
+    "absolute_error",
+    "bias",
+    "event_recall",
+    "roc_auc",
+    "pr_auc",
+    "false_alarm_rate",
+)
 _MOST_COLUMNS = 4
 _MOST_LISTED = 10
 

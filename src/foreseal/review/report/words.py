@@ -27,6 +27,10 @@ def percent(share: float) -> str:
     return f"{share * 100:.6g}%"
 
 
+def points(share: float) -> str:
+    return f"{share * 100:.6g} percentage point{'s' * (share != 0.01)}"
+
+
 def when(instant: str) -> str:
     """To the second, leaving out a midnight and seconds that are zero."""
     time = instant[11:19].removesuffix(":00")

@@ -18,7 +18,6 @@ def topics(contract: Contract) -> Topics:
     subject, comparators = contenders(contract)
     side = "above" if decision["better"] == "higher" else "below"
     program = protocol["function"] or shlex.join(protocol["command"])
-    left_to_code = "The pinned code decides this."
     return Topics(
         claim=f"The claim is that the test {decision['primary']} favours {subject}"
         + (f" over {comparators}" if comparators else "")
@@ -28,13 +27,13 @@ def topics(contract: Contract) -> Topics:
         minimum=["foreseal sets no minimum sample for the authors' own analysis."],
         stopping=["There is one scheduled analysis."],
         measures=[f"The registered tests are {listed(contract.family['tests'], 20)}."],
-        transformations=[left_to_code],
+        transformations=["Any transformation is in the pinned code."],
         tests=["The code reports each test's estimate and p, and foreseal takes them as given."],
         criteria=[
             f"The primary test, {decision['primary']}, gives the verdict. If it survives Holm's "
             f"adjustment, an estimate {side} zero is eligible for human review and an adverse "
             "one is negative. Otherwise the verdict is inconclusive."
         ],
-        exclusions=[left_to_code],
+        exclusions=["Any exclusion is in the pinned code."],
         missing=["A registered test that the code does not report is blocked."],
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from foreseal.evaluators.events.plan import PRIMARY
 from foreseal.review.report.plan.topics import Aim, Topics, contenders, p_values
-from foreseal.review.report.words import listed, percent, when
+from foreseal.review.report.words import listed, percent, points, when
 from foreseal.study.contract import Contract, Json
 
 _CONDITIONS = {
@@ -28,7 +28,7 @@ def topics(contract: Contract) -> Topics:
     split, bootstrap = protocol["split"], protocol["bootstrap"]
     subject, comparators = contenders(contract)
     gain = f"at least {percent(decision['min_improvement'])} " * bool(decision["min_improvement"])
-    margin = f"{decision['max_false_alarm_regression'] * 100:.6g} percentage points"
+    margin = points(decision["max_false_alarm_regression"])
     gap, reason = protocol["max_gap"], bootstrap["short_block_reason"]
     return Topics(
         claim=f"The claim is that {subject} detects {gain}more events than {comparators}, with a "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from foreseal.evaluators.forecast.plan import Plan
 from foreseal.review.report.plan.topics import Aim, Topics, contenders, p_values
 from foreseal.review.report.timeline import excluded
-from foreseal.review.report.words import count, listed, percent, when
+from foreseal.review.report.words import count, listed, percent, points, when
 from foreseal.study.contract import Contract, Json
 
 _SCALES = {
@@ -178,8 +178,8 @@ def _criteria(plan: Plan, lower: str) -> Iterator[str]:
     if direction is not None:
         judged = "upper bound" if decision["direction_guardrail"] == "bound" else "estimate"
         yield (
-            f"Guardrail: at no horizon may the direction error be more than {direction * 100:.6g} "
-            f"percentage points higher, by its {judged}."
+            f"Guardrail: at no horizon may the direction error be more than {points(direction)} "
+            f"higher, by its {judged}."
         )
     if loss is None and direction is None:
         yield "The plan sets no guardrail."
