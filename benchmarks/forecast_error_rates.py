@@ -98,7 +98,7 @@ def main():
     nulls, others = (20, 5) if QUICK else (1_000, 200)
     print("| Origins | True gain | Studies | Any of 812 | Any of 116 | A primary test | Eligible |")
     for gain in (0, 0.03, 0.05, 0.1):
-        for origins in (200, 720, 2_160):
+        for origins in (200, 720, 2_160, 8_760)[: 4 if gain else 3]:
             studies = others if gain else nulls
             shares = (f"{share:.1%}" for share in simulate(origins, gain, studies).values())
             print(f"| {origins:,} | {gain:.0%} | {studies:,} | {' | '.join(shares)} |", flush=True)

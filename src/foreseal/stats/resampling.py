@@ -46,14 +46,14 @@ class BlockResampler:
         """From a row of units for each statistic to a row of its resampled sums."""
         if not self.draws.blocks:
             return np.zeros((len(values), self.draws.replicates))
-        table = block_sums(values, self.draws.block)
-        out = np.empty((len(values), self.draws.replicates))
+        block, out = self.draws.block, np.empty((len(values), self.draws.replicates))
         if self._dense:
+            table = block_sums(values, block)
             for chosen, counts in self._kept or self._counts():
                 np.matmul(table, counts, out=out[:, chosen])
             return out
-        groups = np.array_split(np.arange(len(table)), -(-len(table) // _SPARSE_COLUMNS))
-        tables = [np.ascontiguousarray(table[group].T) for group in groups]
+        groups = np.array_split(np.arange(len(values)), -(-len(values) // _SPARSE_COLUMNS))
+        tables = [np.array([block_sums(values[row], block) for row in g]).T.copy() for g in groups]
         for chosen, counts in self._kept or self._counts():
             for group, columns in zip(groups, tables, strict=True):
                 out[group, chosen] = (counts @ columns).T

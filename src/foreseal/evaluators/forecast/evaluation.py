@@ -18,7 +18,7 @@ from foreseal.evaluators.forecast.intake.outcomes import read_outcomes
 from foreseal.evaluators.forecast.intake.submissions import load_predictions
 from foreseal.evaluators.forecast.plan import LATEST, Plan, Stage
 from foreseal.evaluators.forecast.releases import Releases, planned_series
-from foreseal.evaluators.forecast.rows import Logged, forecasts_from
+from foreseal.evaluators.forecast.rows import Logged, forecasts_from, scored_columns
 from foreseal.evaluators.forecast.scores import score_rows
 from foreseal.evaluators.forecast.window import Field, Window, computing
 from foreseal.evaluators.verdicts import verdicts
@@ -50,8 +50,9 @@ class _Evaluation:
         self._plan = Plan(opened.contract)
         self._schedule = schedule(self._plan)
         self._blind = BlindModels(opened)
+        columns = scored_columns(self._plan)
         self._logged = [
-            Logged(load_predictions(one), to_micros(one.logged_at), one.opened_before)
+            Logged(load_predictions(one, columns), to_micros(one.logged_at), one.opened_before)
             for one in opened.submissions
         ]
 

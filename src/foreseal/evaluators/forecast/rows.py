@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from foreseal.evaluators.forecast.forecasts import Forecasts, Reason, Reasons
+from foreseal.evaluators.forecast.intake.layouts import KEY, PROVENANCE_TIMES
 from foreseal.evaluators.forecast.names import micros
 from foreseal.evaluators.forecast.plan import EARLIEST, LATEST, Plan
 from foreseal.evaluators.forecast.releases import Releases, Times, on_scale
@@ -61,6 +62,11 @@ def forecasts_from(
 
 def value_columns(plan: Plan) -> list[str]:
     return ["point", *(f"q{position}" for position in range(len(plan.levels)))]
+
+
+def scored_columns(plan: Plan) -> list[str]:
+    """The stored columns that scoring reads."""
+    return [*KEY, *value_columns(plan), "status", *PROVENANCE_TIMES]
 
 
 def _located(

@@ -89,7 +89,8 @@ class _Scorer:
                 means = np.append(means, observed_means(sums, counts)[:, 0])
                 sizes = np.append(sizes, counts.sum(axis=1))
             observed.append((means, sizes))
-            return Tally(tally.sums[:1], shared_counts.setdefault(id(counted), tally.counts[:1]))
+            counts = shared_counts.setdefault(id(counted), tally.counts[:1])
+            return Tally(tally.sums[:1].copy(), counts)
 
         tallies = (unstratified(*pair) for pair in losses)
         for at, replicates in enumerate(replicated_means(self._window.resampler, tallies)):
