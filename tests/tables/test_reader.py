@@ -192,6 +192,7 @@ def test_two_sheets_with_the_columns_need_a_choice(read):
         (SAVED["table.parquet"][:-9], "not a whole Parquet file"),
         (SAVED["book.xlsx"][:-99], "not a workbook"),
         ('{"time": "2024-01-01"}\n{"time": \n', "row 2: not JSON"),
+        ('{"time": "2024-01-01", "site_id": "x", "value": 1, "value": 2}', "a key twice"),
         ('{"time": "2024-01-01", "site_id": "x", "value": [1]}', "holds List cells"),
     ],
 )

@@ -43,7 +43,9 @@ def json_frames(
 def _from_lines(block: bytes, name: str, first: int) -> tuple[pl.DataFrame, pl.Series | int]:
     try:
         frame = pl.read_ndjson(block, infer_schema_length=None)
-        if len(frame) == block.rstrip().count(b"\n") + 1:
+        # polars skips empty lines, and keeps the first of a repeated key.
+        may_repeat = any(block.count(f'"{key}":'.encode()) > len(frame) for key in frame.columns)
+        if len(frame) == block.rstrip().count(b"\n") + 1 and not may_repeat:
             return frame, first
     except _POLARS_ERRORS:
         pass  # Python writes NaN, which is not JSON; and its parser can name the line at fault.
@@ -53,8 +55,19 @@ def _from_lines(block: bytes, name: str, first: int) -> tuple[pl.DataFrame, pl.S
 
 
 def _load(text: bytes, name: str, first: int) -> Any:
+    def record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(cells := dict(pairs)) < len(pairs):
+            raise InvalidInput(f"{name}, row {first}: an object has a key twice.", hint="keep one")
+        return cells
+
     try:
-        return json.loads(text.decode(), parse_int=str, parse_float=str, parse_constant=str)
+        return json.loads(
+            text.decode(),
+            object_pairs_hook=record,
+            parse_int=str,
+            parse_float=str,
+            parse_constant=str,
+        )
     except json.JSONDecodeError as error:
         raise InvalidInput(
             f"{name}, row {first + error.lineno - 1}: not JSON ({error.msg}).",
