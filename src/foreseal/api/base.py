@@ -9,6 +9,7 @@ from pathlib import Path
 from foreseal.api.arguments import File, path_or_none
 from foreseal.errors import InvalidInput
 from foreseal.gate.session import Session
+from foreseal.store.backend import Backend
 from foreseal.store.folder import Folder
 from foreseal.store.log import Entry
 from foreseal.store.receipts import receipt_for
@@ -59,20 +60,23 @@ class ProjectBase:
         )
 
     def _registry_at(self, location: File, *, may_be_new: bool = False) -> Registry:
+        backend: Backend
         if "://" in str(location):
             from foreseal.store.s3 import Bucket
 
-            return Registry(Bucket(str(location), self._state.root / "cache"))
-        folder = Path(location).resolve()
-        if not _is_registry(folder):
-            if folder.is_file() or any(folder.glob("[!.]*")):
+            backend = Bucket(str(location), self._state.root / "cache")
+            exists = may_be_new or backend.exists(HEAD) or bool(backend.keys("log"))
+        else:
+            backend = Folder(folder := Path(location).resolve())
+            exists = _is_registry(folder)
+            if not exists and (folder.is_file() or any(folder.glob("[!.]*"))):
                 raise InvalidInput(f"{folder} is not a registry.", hint="name one with --registry")
-            if not may_be_new:
-                raise InvalidInput(
-                    f"There is no registry at {folder}.",
-                    hint="`foreseal register STUDY.toml` creates one; or name one with --registry",
-                )
-        return Registry(Folder(folder))
+        if not (exists or may_be_new):
+            raise InvalidInput(
+                f"There is no registry at {backend.location}.",
+                hint="`foreseal register STUDY.toml` creates one; or name one with --registry",
+            )
+        return Registry(backend)
 
 
 def logged(entry: Entry) -> Json:

@@ -141,6 +141,12 @@ class State:
                 self._discard(folder)
 
     def _discard(self, folder: Path) -> None:
+        # Users' code may have left a folder that its owner cannot list or write.
+        for parent, inside, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in inside):
+                with suppress(OSError):
+                    if not path.is_symlink():
+                        path.chmod(0o700)
         shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             (self.root / "locks" / folder.name).unlink()
