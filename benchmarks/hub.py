@@ -88,6 +88,9 @@ def time_season(folder):
     time_process(FORESEAL, "register", "study.json", cwd=folder)
     season = time_process(FORESEAL, "submit", "hub", "model-output", cwd=folder)
     week = sorted(folder.glob(f"model-output/*/{FIRST + (WEEKS - 1) * WEEK}-*.csv"))
+    for path in week:
+        # Bytes that are logged already would not be read again.
+        pl.read_csv(path, infer_schema=False).reverse().write_csv(path)
     again = time_process(FORESEAL, "submit", "hub", *week, cwd=folder)
     return season, again, time_process(FORESEAL, "run", "hub", cwd=folder)
 

@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 import pytest
-from support.forecasting import FIRST, HOUR, contract, evaluate, noisy, one, submission, walk
+from support.forecasting import FIRST, HOUR, at, contract, evaluate, noisy, one, submission, walk
 
 from foreseal.study.contract import Span
 
@@ -116,6 +116,18 @@ def test_excluding_the_first_release_does_not_make_a_row_timely(tmp_path):
     terms = contract(protocol={"timing": "prospective"}, vintage={"exclude": exclude})
     findings = evaluate(tmp_path, terms, releases, OLD, submission(terms, PERFECT, early + HOUR))
     assert one(findings.attempts, model="new")["ineligible"] == 240
+
+
+def test_a_row_stays_late_when_a_later_vintage_holds_only_the_revision(tmp_path):
+    terms = contract(protocol={"timing": "prospective", "cutoff_schedule": [at(60), at(300)]})
+    rows = OLD, HONEST, submission(terms, PERFECT, FIRST + 50 * HOUR)
+    interim = evaluate(tmp_path, terms, OUTCOMES, *rows, analyses=slice(1))
+    revised = OUTCOMES.with_columns(available_at=FIRST + 200 * HOUR)
+    final = evaluate(tmp_path, terms, revised, *rows, analyses=slice(1, 2), earlier=interim)
+    assert error_of(final) == error_of(evaluate(tmp_path, terms, OUTCOMES, *rows)) > 0
+    assert final.details["published_before_logging"] == [
+        {"series": "", "first": at(1), "last": at(50), "by": at(50)}
+    ]
 
 
 def test_files_of_log_returns_score_as_prices_do(tmp_path):

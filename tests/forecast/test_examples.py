@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 from support.cli import foreseal
-from support.forecasting import one
+from support.forecasting import FIRST, HOUR, noisy, one, walk
 from support.needs import ROOT, shared
 
 import foreseal as api
@@ -45,6 +45,31 @@ def test_the_hourly_example_runs_on_candles_as_they_are_published(tmp_path):
     row = one(result["scores"], model="persistence", metric="absolute_error", horizon="2h")
     assert row["value"] == pytest.approx(moves.mean(), rel=1e-9)
     assert replays(tmp_path, "hourly-prices", env={"POLARS_MAX_THREADS": 1, "OMP_NUM_THREADS": 1})
+
+
+def test_the_frozen_study_file_runs_as_it_is(tmp_path):
+    shutil.copy(shared("studies/forecast.toml"), tmp_path)
+    start = (datetime(2019, 1, 1, tzinfo=UTC) - FIRST) // HOUR
+    prices, origins = walk(start - 4416, start + 2180), range(start, start + 2160)
+    prices.write_csv(tmp_path / "prices.csv")
+    prices.select(origin_at="time", regime=pl.lit("flat"), volatility=pl.lit("mid")).write_csv(
+        tmp_path / "strata.csv"
+    )
+    pl.concat(
+        noisy(prices, model, noise, origins, (2, 4, 8, 16))
+        for model, noise in [("candidate", 0.005), ("champion", 0.01)]
+    ).with_columns(
+        input_available_at="origin_at",
+        selection_data_through="origin_at",
+        vintage_id=pl.lit("synthetic"),
+        vintage_sha256=pl.lit("0" * 64),
+    ).write_csv(tmp_path / "predictions.csv")
+    assert foreseal("check", "forecast.toml", "--json", cwd=tmp_path).json["estimates"]
+    foreseal("register", "forecast.toml", cwd=tmp_path)
+    foreseal("submit", "hourly-prices", "predictions.csv", cwd=tmp_path)
+    result = foreseal("run", "hourly-prices", "--json", cwd=tmp_path).json
+    assert result["verdicts"] == {"candidate": "eligible_for_human_review"}
+    assert sum(test["status"] == "tested" for test in result["tests"]) == 3 * (116 - 16 * 4)
 
 
 def test_the_hub_study_file_runs_as_it_is(tmp_path):

@@ -17,6 +17,7 @@ from foreseal.evaluators.forecast.design import schedule
 from foreseal.evaluators.forecast.intake.outcomes import read_outcomes
 from foreseal.evaluators.forecast.intake.submissions import load_predictions
 from foreseal.evaluators.forecast.plan import LATEST, Plan, Stage
+from foreseal.evaluators.forecast.publications import Publications
 from foreseal.evaluators.forecast.releases import Releases, planned_series
 from foreseal.evaluators.forecast.rows import Logged, forecasts_from, scored_columns
 from foreseal.evaluators.forecast.scores import score_rows
@@ -50,6 +51,8 @@ class _Evaluation:
         self._plan = Plan(opened.contract)
         self._schedule = schedule(self._plan)
         self._blind = BlindModels(opened)
+        earlier = opened.earlier.details if opened.earlier else {}
+        self._published: list[Json] = list(earlier.get("published_before_logging", ()))
         columns = scored_columns(self._plan)
         self._logged = [
             Logged(load_predictions(one, columns), to_micros(one.logged_at), one.opened_before)
@@ -97,7 +100,7 @@ class _Evaluation:
                 by_cutoff += rows
 
         found = describe(window)
-        found.details["folds"] = folds
+        found.details.update(folds=folds, published_before_logging=list(self._published))
         if scheduled:
             scores = prequential.overall_rows(found.scores, by_cutoff) + by_cutoff
             count = sum(cutoff["status"] == "scored" for cutoff in cutoffs)
@@ -145,7 +148,8 @@ class _Evaluation:
             data, run = self._opened.data[last.id], list(self._schedule).index(last.id) + 1
             logged = [*logged, Logged(self._blind.predictions(releases, called, data, run))]
         baselines = Baselines(releases, origins)
-        forecasts = forecasts_from(releases, origins, logged, arrives=last.arrives)
+        published = Publications(releases, origins, self._published) if last.arrives else None
+        forecasts = forecasts_from(releases, origins, logged, published)
         forecasts |= {name: baselines.forecasts(one) for name, one in plan.baselines.items()}
         assigned = strata.assign(releases, origins, self._opened.folder, cutpoints)
         return Field(releases, origins, forecasts, assigned), baselines.folds()

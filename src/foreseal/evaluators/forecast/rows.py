@@ -10,6 +10,7 @@ from foreseal.evaluators.forecast.forecasts import Forecasts, Reason, Reasons
 from foreseal.evaluators.forecast.intake.layouts import KEY, PROVENANCE_TIMES
 from foreseal.evaluators.forecast.names import micros
 from foreseal.evaluators.forecast.plan import EARLIEST, LATEST, Plan
+from foreseal.evaluators.forecast.publications import Publications
 from foreseal.evaluators.forecast.releases import Releases, Times, on_scale
 from foreseal.stats.inference import Floats
 from foreseal.study.contract import Span
@@ -32,16 +33,18 @@ class Logged:
 
 
 def forecasts_from(
-    releases: Releases, origins: Times, logged: Sequence[Logged], *, arrives: bool
+    releases: Releases, origins: Times, logged: Sequence[Logged], published: Publications | None
 ) -> dict[str, Forecasts]:
-    """The grid of every model that is not a baseline. `logged` is in the order of the log."""
+    """The grid of every model that is not a baseline, from rows in the order of the log.
+
+    `published` is given for an analysis whose outcomes arrive, in which late rows are ineligible.
+    """
     plan = releases.plan
     models = [name for name in plan.models if name not in plan.baselines]
     shape = (len(models), len(plan.horizons), len(releases.series), len(origins))
     located = [_located(plan, releases.series, origins, models, batch) for batch in logged]
     values = np.full((1 + len(plan.levels), np.prod(shape)), np.nan)
     reasons = np.full(np.prod(shape), Reason.NO_ROW, dtype=np.int8)
-    published = releases.first_published(releases.targets(origins)).ravel() if arrives else None
     for batch, rows in zip(logged, located, strict=True):
         cells = rows["cell"].to_numpy()
         late = _lateness(plan, batch, rows, published)
@@ -50,7 +53,7 @@ def forecasts_from(
             counts = (late == 0) | (reasons[cells] == Reason.NO_ROW)
             rows, cells, late = rows.filter(counts), cells[counts], late[counts]
         declared = rows["reason"].to_numpy()
-        reasons[cells] = np.where(late == 0, declared, late) if arrives else declared
+        reasons[cells] = np.where(late == 0, declared, late) if published else declared
         for target, column in zip(values, value_columns(plan), strict=True):
             target[cells] = rows[column].to_numpy()
     grids = values.reshape(-1, *shape).swapaxes(0, 1)
@@ -102,7 +105,9 @@ def _located(
     ).drop_nulls("cell")
 
 
-def _lateness(plan: Plan, batch: Logged, rows: pl.DataFrame, published: Times | None) -> Reasons:
+def _lateness(
+    plan: Plan, batch: Logged, rows: pl.DataFrame, published: Publications | None
+) -> Reasons:
     """Why each row is late, or zero. Without `published`, only the deadline matters."""
     late = np.zeros(len(rows), dtype=np.int8)
     if published is not None:
@@ -111,8 +116,9 @@ def _lateness(plan: Plan, batch: Logged, rows: pl.DataFrame, published: Times | 
             first = to_micros(span.first) if span.first else EARLIEST
             last = to_micros(span.last) if span.last else LATEST
             late[(first <= targets) & (targets <= last)] = Reason.LOGGED_AFTER_OPENING
-        cells = rows["cell"].to_numpy() % len(published)
-        late[batch.at >= published[cells]] = Reason.LOGGED_AFTER_OUTCOME
+        late[published.published_by(rows["cell"].to_numpy(), batch.at)] = (
+            Reason.LOGGED_AFTER_OUTCOME
+        )
     if deadline := plan.protocol["deadline"]:
         due = rows["origin_at"].to_numpy() + micros(deadline)
         late[batch.at > due] = Reason.LOGGED_AFTER_DEADLINE

@@ -52,7 +52,7 @@ def score_training(plan: Plan, data: Data, predictions: Predictions) -> Findings
     logged = [Logged(read_predictions(plan.contract, predictions))] if predictions else []
     with computing():
         baselines = Baselines(releases, origins)
-        forecasts = forecasts_from(releases, origins, logged, arrives=False)
+        forecasts = forecasts_from(releases, origins, logged, None)
         forecasts |= {name: baselines.forecasts(one) for name, one in plan.baselines.items()}
         strata = Strata.none(len(releases.series), len(origins))
         found = describe(Window(Field(releases, origins, forecasts, strata), LATEST))
