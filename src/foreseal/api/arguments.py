@@ -1,5 +1,6 @@
 """The forms in which callers give paths and times, and the errors that they get back."""
 
+import gc
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import wraps
@@ -36,6 +37,9 @@ def public(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _R
 
     @wraps(function)
     def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Returned:
+        # A long log is millions of objects without cycles, which each collection would walk.
+        collecting = gc.isenabled()
+        gc.disable()
         try:
             return function(*arguments, **options)
         except OSError as error:
@@ -44,5 +48,8 @@ def public(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _R
                 f"{where}{error.strerror or error}.",
                 hint="mend that and repeat the command; `foreseal status` shows what was logged",
             ) from error
+        finally:
+            if collecting:
+                gc.enable()
 
     return guarded

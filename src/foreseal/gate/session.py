@@ -161,7 +161,7 @@ class Session:
             "previous": head and head.digest,
             # A clock that was set back must not backdate a prediction.
             "time": format_instant(
-                max(filter(None, (self.now(), head and head.time, draft.not_before)))
+                max(filter(None, (self.now(), head.time if head else None, draft.not_before)))
             ),
             "clock": "injected" if self.clock else "system",
             "nonce": os.urandom(16).hex(),

@@ -19,9 +19,10 @@ from foreseal.study.footprint import hash_series, span_from_json, span_to_json
 from foreseal.study.history import History, released_by
 
 _KINDS = {*ARTIFACTS, "plan", "submission", "result", "failure", "note", "benchmark"}
-# Values that are valid and canonical whatever they are. Each leaves its kind's mark behind.
+# Values that are valid and canonical whatever they are. Each leaves a NUL, which no JSON has.
 _INTERCHANGEABLE = re.compile(
     rb'"[0-9a-f]{64}(")(?!:)|("(?:nonce|salt)":)"[0-9a-f]{32}"|("sequence":)[1-9][0-9]{0,14}(?=,)'
+    rb'|("study":")[A-Za-z0-9][A-Za-z0-9._-]{0,99}(?=")|("sha256:|"rows1:)[0-9a-f]{64}(?=")'
     rb'|("time":"[0-9-]{10}T)(?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2}(?:[.][0-9]{6})?(?=Z")'
 )
 
@@ -31,9 +32,9 @@ def malformed(registry: Registry, entries: list[Entry], keys: list[str]) -> Iter
     objects = (
         (key, registry.read_checked(key), None) for key in keys if key.startswith("objects/")
     )
-    sound = set()
+    sound: set[tuple[str | None, bytes]] = set()
     for key, raw, schema in chain(((entry.key, entry.raw, "entry") for entry in entries), objects):
-        if (shape := (schema, _INTERCHANGEABLE.sub(rb"\1\2\3\4", raw))) not in sound:
+        if (shape := (schema, _INTERCHANGEABLE.sub(rb"\1\2\3\4\5\6\0", raw))) not in sound:
             problems = list(_form_problems(key, raw, schema))
             sound.update(() if problems else [shape])
             yield from problems

@@ -2,8 +2,9 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache, wraps
+from typing import Any, TypeVar, cast
 
 from foreseal.errors import InvalidInput, Mismatch
 from foreseal.store.log import Entry, Log
@@ -16,6 +17,7 @@ KINDS = frozenset(
     | {"note", "stamp", "merge", "benchmark"}
 )
 Release = tuple[Entry, Footprint]
+_Query = TypeVar("_Query", bound=Callable[..., Any])
 
 
 def version_order(version: str) -> tuple[int, ...]:
@@ -24,6 +26,7 @@ def version_order(version: str) -> tuple[int, ...]:
     return (*parts, *[0] * (4 - len(parts)))
 
 
+@lru_cache(maxsize=64)
 def schedule(plan: Entry) -> dict[str, Analysis]:
     """A plan's analyses as its entry states them, with series hashed."""
     return {
@@ -39,6 +42,19 @@ def released_by(entry: Entry, role: str | None = None) -> list[Footprint]:
     return [Footprint.from_json(item) for item in releases if role in (None, item["role"])]
 
 
+def per_history(query: _Query) -> _Query:
+    """Answer once for each history, which never changes. Callers must not alter the answer."""
+
+    @wraps(query)
+    def remembered(history: "History", *arguments: Any) -> Any:
+        key = (query, history.until, *arguments)
+        if key not in history.answers:
+            history.answers[key] = query(history, *arguments)
+        return history.answers[key]
+
+    return cast(_Query, remembered)
+
+
 class History:
     """With `until`, the history as it stood when that entry was logged."""
 
@@ -46,9 +62,10 @@ class History:
         self.log = log
         self.size = len(log.entries)
         self.until: Entry | None = None
+        self.whole = self
+        self.answers: dict[tuple[Any, ...], Any] = {}
         self._by_kind: dict[str, list[Entry]] = defaultdict(list)
         self._by_study: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
-        self._releases: dict[str, list[Release]] = defaultdict(list)
         for entry in log.entries:
             if entry.kind not in KINDS or "study" not in entry.fields:
                 raise Mismatch(
@@ -74,6 +91,7 @@ class History:
         entries = self.log.entries
         return [e for e in entries if e.fields["study"] in (None, study)] if study else entries
 
+    @per_history
     def under(self, plan: Entry, kind: str) -> list[Entry]:
         return [entry for entry in self.of(plan["study"], kind) if entry["plan"] == plan["plan"]]
 
@@ -116,6 +134,7 @@ class History:
             raise Mismatch(f"{entry.key} refers to a plan that is not in the log.")
         return plans[0]
 
+    @per_history
     def outcomes(self, plan: Entry) -> Footprint:
         """A plan's outcomes, by every name and fingerprint that they have turned out to have."""
         arrived = [Footprint.from_json(e["outcomes"]) for e in self.under(plan, "vintage")]
@@ -131,6 +150,7 @@ class History:
             if entry["terms"] == plan["terms"] and (exploratory or not entry["exploratory"])
         ]
 
+    @per_history
     def scored_by(self, opening: Entry) -> list[Entry]:
         """The submissions that an opening handed to its evaluator."""
         basis, exploratory = self.entry(opening["basis"]), opening["purpose"] != "scheduled"
@@ -144,6 +164,7 @@ class History:
             if opening["purpose"] == "scheduled" and analysis in opening["analyses"]
         ]
 
+    @per_history
     def finished(self, plan: Entry) -> dict[str, list[Entry]]:
         """The results of scheduled openings, by analysis."""
         results = defaultdict(list)
@@ -158,27 +179,27 @@ class History:
         finished = self.finished(plan)
         return [analysis for analysis in schedule(plan).values() if analysis.id not in finished]
 
+    @per_history
     def releases_of(self, data: Footprint) -> list[Release]:
         """Every release that overlaps `data`, by any study."""
-        if not self._releases:
-            self._index_releases()
-        keys = (data.source, *data.fingerprints, *data.akin)
-        found = {id(item): item for key in keys for item in self._releases.get(key or "", ())}
-        overlapping = [
+        releases, places = self.whole._release_index
+        keys = (data.source or "", *data.fingerprints, *data.akin)
+        found = (releases[n] for n in sorted(set().union(*(places.get(key, ()) for key in keys))))
+        return [
             (entry, footprint)
-            for entry, footprint in found.values()
-            if footprint.overlaps(data) and (self.until is None or entry.within(self.until))
+            for entry, footprint in found
+            if (self.until is None or entry.within(self.until)) and footprint.overlaps(data)
         ]
-        return sorted(overlapping, key=lambda item: (item[0].sequence, item[0].digest))
 
-    def _index_releases(self) -> None:
-        for entry in (entry for kind in RELEASING for entry in self._by_kind.get(kind, ())):
-            for footprint in released_by(entry):
-                release = (entry, footprint)
-                for key in filter(
-                    None, (footprint.source, *footprint.fingerprints, *footprint.akin)
-                ):
-                    self._releases[key].append(release)
+    @cached_property
+    def _release_index(self) -> tuple[list[Release], dict[str, list[int]]]:
+        entries = (entry for entry in self.log.entries if entry.kind in RELEASING)
+        releases = [(entry, footprint) for entry in entries for footprint in released_by(entry)]
+        places = defaultdict(list)
+        for number, (_, data) in enumerate(releases):
+            for key in filter(None, (data.source, *data.fingerprints, *data.akin)):
+                places[key].append(number)
+        return releases, places
 
     def _visible(self, entries: Iterable[Entry]) -> list[Entry]:
         until = self.until

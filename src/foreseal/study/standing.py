@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from foreseal.store.log import Entry
-from foreseal.study.contract import Analysis
+from foreseal.study.contract import Analysis, Span
 from foreseal.study.footprint import Footprint, optional_time, span_from_json
-from foreseal.study.history import History, schedule, version_order
+from foreseal.study.history import History, per_history, schedule, version_order
 
 CONFIRMATORY, EXPLORATORY = "confirmatory", "exploratory"
 _MOST_REASONS = 20
@@ -120,7 +120,6 @@ def _exposure_reasons(
     history: History, outcomes: Footprint, opening: Entry, result: Entry | None, analysis: Analysis
 ) -> Iterator[str]:
     """Rule 2 for the study's own looks, and rule 1 for its predictions."""
-    submissions = history.scored_by(opening)
     for release, data in history.releases_of(outcomes.over(analysis.scored)):
         if result and precedes(result, release):
             continue
@@ -130,14 +129,25 @@ def _exposure_reasons(
             opening["study"],
         ):
             yield f"Its study had an exploratory look at these outcomes first: {describe(origin)}."
-        exposed = data.span.intersect(analysis.scored)
-        for submission in submissions:
-            # Where outcomes arrive later, predictions known to be late are not scored at all.
-            screened = analysis.arrives and release.before(submission)
-            if precedes(submission, release) or screened:
-                continue
-            if exposed and exposed.intersect(span_from_json(submission["targets"])):
-                yield (
-                    f"Predictions (entry {submission.sequence}) were not logged before "
-                    f"{describe(release)} of their outcomes."
-                )
+        if exposed := data.span.intersect(analysis.scored):
+            late = _late_predictions(history.whole, opening, release, exposed, analysis.arrives)
+            yield from (
+                f"Predictions (entry {submission.sequence}) were not logged before "
+                f"{describe(release)} of their outcomes."
+                for submission in late
+            )
+
+
+# Each cutoff of a season asks this again for all the cutoffs before it.
+@per_history
+def _late_predictions(
+    history: History, opening: Entry, release: Entry, exposed: Span, arrives: bool
+) -> list[Entry]:
+    return [
+        submission
+        for submission in history.scored_by(opening)
+        # Where outcomes arrive later, predictions known to be late are not scored at all.
+        if not (arrives and release.before(submission))
+        and not precedes(submission, release)
+        and exposed.intersect(span_from_json(submission["targets"]))
+    ]
