@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from foreseal import __version__
 from foreseal.cli.terminal import complain
 from foreseal.errors import Failed, ForesealError
+from foreseal.version import VERSION
 
 INTERRUPTED = 130
 GROUPS = {
@@ -110,7 +110,7 @@ def root(
     if registry:
         os.environ["FORESEAL_REGISTRY"] = registry
     if version or context.invoked_subcommand is None:
-        typer.echo(f"foreseal {__version__}" if version else context.get_help())
+        typer.echo(f"foreseal {VERSION}" if version else context.get_help())
         raise typer.Exit
 
 

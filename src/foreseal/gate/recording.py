@@ -9,7 +9,6 @@ from sys import modules
 
 import orjson
 
-from foreseal import __version__
 from foreseal.errors import Failed, ForesealError, Mismatch, Refused
 from foreseal.gate.session import Draft, Session
 from foreseal.store.hashing import hash_file
@@ -18,6 +17,7 @@ from foreseal.store.registry import Content, Registry
 from foreseal.store.state import State
 from foreseal.study.contract import Json
 from foreseal.study.opened import Findings, RunFailed
+from foreseal.version import VERSION
 
 Recorded = tuple[Entry, Findings]
 
@@ -116,4 +116,4 @@ def _keep_outputs(state: State, outputs: Mapping[str, Path]) -> dict[str, str]:
 
 def _software() -> dict[str, str]:
     libraries = {name: modules[name].__version__ for name in _LIBRARIES if name in modules}
-    return {"foreseal": __version__, "python": platform.python_version(), **libraries}
+    return {"foreseal": VERSION, "python": platform.python_version(), **libraries}

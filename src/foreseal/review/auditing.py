@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from foreseal import __version__
 from foreseal.errors import ForesealError, InvalidInput, Mismatch
 from foreseal.gate.checking import stand_in_files
 from foreseal.gate.checks import Check, not_checked, outcome
@@ -33,6 +32,7 @@ from foreseal.store.receipts import receipt_for
 from foreseal.store.registry import HEAD, Registry, data_key, digest_in
 from foreseal.study.contract import Json
 from foreseal.study.history import History, version_order
+from foreseal.version import VERSION
 
 CHECKS = (
     *("Paths", "Manifests", "Log", "Artifacts", "Contents", "Format", "Links"),
@@ -178,18 +178,18 @@ class Auditor:
         if self.fresh_report:
             with writing(self.fresh_report) as stream:
                 stream.write(fresh[REPORT])
-        if version_order(_FIRST_RELEASE) <= version_order(software) < version_order(__version__):
+        if version_order(_FIRST_RELEASE) <= version_order(software) < version_order(VERSION):
             why = f"foreseal {software} wrote the page, so do not trust it: write one with --report"
             return not_checked("Derived files", why)
         fresh |= {
             f"schemas/{path.name}": path.read_bytes() for path in schemas.FOLDER.glob("*.json")
         }
         problems = [
-            f"{PAYLOAD}{name} is not what foreseal {__version__} derives from the evidence"
+            f"{PAYLOAD}{name} is not what foreseal {VERSION} derives from the evidence"
             for name, content in fresh.items()
             if self.bag.digests.get(PAYLOAD + name) != digest_of(content)
         ]
-        if software != __version__:
+        if software != VERSION:
             problems.append(
                 f"{PAYLOAD}{DESCRIPTION} says that foreseal {software} wrote it; upgrade"
             )

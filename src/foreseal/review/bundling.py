@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from foreseal import __version__
 from foreseal.errors import InvalidInput, Mismatch
 from foreseal.gate.exports import holdings_of
 from foreseal.gate.holdings import Holdings
@@ -19,6 +18,7 @@ from foreseal.store.log import FORMAT
 from foreseal.store.receipts import receipt_for
 from foreseal.store.registry import HEAD, Registry, content_keys, data_key, digest_in, signature_key
 from foreseal.study.history import History
+from foreseal.version import VERSION
 
 REGISTRY, DESCRIPTION, REPORT, CRATE = (
     "registry/",
@@ -71,7 +71,7 @@ def write_bundle(session: Session, reference: str, path: Path, *, with_data: boo
         session.notify("The data files reach beyond what was opened, so their export was logged.")
     history = session.history()
     receipt = receipt_for(history.log.head)
-    description = {"format": FORMAT, "study": study, "receipt": receipt, "software": __version__}
+    description = {"format": FORMAT, "study": study, "receipt": receipt, "software": VERSION}
     small = {DESCRIPTION: canonical_bytes(description), REGISTRY + HEAD: f"{receipt}\n".encode()}
     small |= {f"schemas/{p.name}": p.read_bytes() for p in sorted(schemas.FOLDER.glob("*.json"))}
     small |= {REGISTRY + entry.key: entry.raw for entry in history.log.entries}
