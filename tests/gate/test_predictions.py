@@ -41,6 +41,23 @@ def test_the_same_file_is_logged_once_but_can_be_gone_back_to(lab):
     assert lab.run()["verdicts"] == {"new": "eligible_for_human_review"}
 
 
+def test_a_folder_may_gain_a_week_that_the_plan_leaves_out(lab):
+    lab.write("weeks/planned.csv", predictions(1))
+    lab.submit(file="weeks")
+    lab.write("weeks/beyond.csv", predictions(1, [DAYS + 1]))
+    assert "outside the plan" in lab.submit(file="weeks").err
+    assert "no prediction that the plan scores" in lab.submit(file="weeks/beyond.csv", expect=2).err
+    assert len(lab.entries("submission")) == 1
+
+
+def test_a_series_name_does_not_make_one_unnamed_series_new(lab):
+    lab.submit()
+    lab.run()
+    for name in ("a", "b"):
+        lab.edit("named.toml", study="named", protocol=f'series = ["{name}"]')
+        assert "series" in lab.refused("register", "named.toml", expect=2)
+
+
 def test_predictions_carry_over_an_amendment(lab):
     lab.submit()
     lab.register("--reason", "stricter", version="2", alpha=0.01)

@@ -54,6 +54,10 @@ class Accepted:
     """Rows outside the plan, counted by reason."""
 
 
+class NothingPlanned(InvalidInput):
+    """The predictions are sound, but every row lies outside the plan."""
+
+
 class Evaluator(ABC):
     """`complete` and `design` serve `verify`, so they import neither numpy nor polars."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from foreseal.errors import InvalidInput, Refused
-from foreseal.evaluators.interface import Accepted
+from foreseal.evaluators.interface import Accepted, NothingPlanned
 from foreseal.gate.access import require_access
 from foreseal.gate.plans import Plan, current_plan, require_current
 from foreseal.gate.session import Draft, Session
@@ -69,7 +69,14 @@ def submit(session: Session, study: str, sources: Sequence[Any], *, exploratory:
         earlier = load_submissions(session.registry, history, plan.entry, entries)
         return plan.evaluator.read_submission(plan.contract, fresh, earlier)
 
-    accepted = read(history)
+    try:
+        accepted = read(history)
+    except NothingPlanned as nothing:
+        # In a hub's folder, a week that the plan leaves out is no mistake.
+        if not standing:
+            raise
+        session.notify(f"The other files are outside the plan: {'; '.join(nothing.problems)}.")
+        return Submitted(None, None, len(standing))
     _require_known_series(plan, accepted)
 
     def decide(history: History) -> list[Draft]:

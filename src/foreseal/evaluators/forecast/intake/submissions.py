@@ -13,7 +13,7 @@ from foreseal.evaluators.forecast.intake.layouts import KEY, TASK, VINTAGE
 from foreseal.evaluators.forecast.intake.screening import Screen
 from foreseal.evaluators.forecast.intake.wide import read_cross_validation, read_wide
 from foreseal.evaluators.forecast.plan import Plan
-from foreseal.evaluators.interface import Accepted, Predictions
+from foreseal.evaluators.interface import Accepted, NothingPlanned, Predictions
 from foreseal.study.contract import Contract, Span
 from foreseal.study.opened import Submission
 from foreseal.tables import Declared
@@ -77,7 +77,7 @@ def _read(
     refusals.raise_any()
     frames += hub.predictions()
     if not sum(map(len, frames)):
-        raise InvalidInput(
+        raise NothingPlanned(
             "The submission has no prediction that the plan scores.",
             [f"{rows:,} rows are for {reason}" for reason, rows in screen.left_out.items()],
             hint="compare its origins, horizons, series and target with the study file",
