@@ -50,12 +50,36 @@ def test_a_folder_may_gain_a_week_that_the_plan_leaves_out(lab):
     assert len(lab.entries("submission")) == 1
 
 
-def test_a_series_name_does_not_make_one_unnamed_series_new(lab):
-    lab.submit()
-    lab.run()
-    for name in ("a", "b"):
-        lab.edit("named.toml", study="named", protocol=f'series = ["{name}"]')
-        assert "series" in lab.refused("register", "named.toml", expect=2)
+def named(series, text):
+    first, *rows = text.splitlines()
+    return f"series,{first}\n" + "".join(f"{name},{row}\n" for name in series for row in rows)
+
+
+@pytest.mark.parametrize("where", ["lab", "another registry"])
+@pytest.mark.parametrize("shift", [0, 2])
+@pytest.mark.parametrize("column", [False, True])
+def test_a_new_name_does_not_make_a_series_new(tmp_path, where, shift, column):
+    for name, folder, start in (("06", "lab", 0), ("California", where, shift)):
+        lab = ForecastLab(tmp_path / folder, first=day(start), last=day(start + DAYS - 1))
+        lab.write(f"{name}.csv", named([name], outcomes(1)) if column else outcomes(1))
+        done = lab.register(study=name, protocol=f'series = ["{name}"]', outcomes=[f"{name}.csv"])
+        if name == "06":
+            lab.run("--yes")
+    assert "only be exploratory" in done.out
+    assert "under other names" in lab.refused("run", "California", "--yes")
+    lab.run("--exploratory", "--yes")
+    assert len(lab.entries("look")) == 1
+
+
+def test_another_series_of_the_same_file_is_a_fresh_holdout(tmp_path):
+    lab = ForecastLab(tmp_path / "lab")
+    ours, others = outcomes(1).splitlines(), outcomes(2).splitlines()
+    # Half of the rows agree, as neighbouring stations' readings do.
+    similar = "\n".join([ours, others][n % 2][n] for n in range(len(ours)))
+    lab.write("holdout.csv", named("a", outcomes(1)) + named("b", similar).partition("\n")[2])
+    for name in "ab":
+        lab.register(study=name, protocol=f'series = ["{name}"]')
+        assert lab.run("--yes")["standing"] == "confirmatory"
 
 
 def test_predictions_carry_over_an_amendment(lab):

@@ -8,8 +8,9 @@ from foreseal import limits
 from foreseal.errors import InvalidInput, Refused
 from foreseal.evaluators.interface import Sizing
 from foreseal.gate import leaks
+from foreseal.gate.earlier_looks import looks_to_import
 from foreseal.gate.holdings import learn_rows
-from foreseal.gate.likeness import RowLibrary, known_data, looks_to_import
+from foreseal.gate.likeness import RowLibrary, known_data
 from foreseal.gate.plans import summary_of
 from foreseal.gate.session import Draft, Session
 from foreseal.gate.studyfile import STORED_PARTS, Located, StudyFile, files_in, locate
@@ -131,7 +132,7 @@ def refuse_real_outcomes(history: History, proposal: Proposal, files: Located, w
 def _prospects(session: Session, history: History, proposal: Proposal) -> list[str]:
     name, version = proposal.study.contract.study, proposal.study.contract.version
     outcomes = proposal.rows.related(proposal.outcomes, known_data(session.state, history))
-    drafts = looks_to_import(session.state, history, outcomes)
+    drafts = looks_to_import(session.state, history, outcomes, proposal.rows)
     current = history.current(name)
     if current is None or current["version"] != version:
         fields = summary_of(proposal.study) | {"plan": "", "outcomes": outcomes.to_json()}

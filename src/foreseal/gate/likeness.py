@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foreseal import limits
-from foreseal.gate.session import Draft
-from foreseal.store.log import Entry
 from foreseal.store.state import State
 from foreseal.study.footprint import Footprint
-from foreseal.study.history import RELEASING, History, released_by
+from foreseal.study.history import History, released_by
 
 if TYPE_CHECKING:
     from foreseal.tables.overlap import RowSet
+
+_VALUES = "values1:"
+# Neighbouring series, such as two airports' temperatures, often agree on a fifth of their rows.
+_NEARLY_ALL = 0.9
 
 
 class RowLibrary:
@@ -28,8 +30,16 @@ class RowLibrary:
 
     def add(self, row_sets: Iterable["RowSet | None"]) -> list[str]:
         found = {rows.fingerprint: rows for rows in row_sets if rows is not None}
-        self._new |= found
+        self._new |= {_key(fingerprint): rows for fingerprint, rows in found.items()}
         return sorted(found)
+
+    def add_values(self, rows: "RowSet | None") -> list[str]:
+        """Times and values without their series' names: a table, and marked as outcomes too."""
+        return [
+            name
+            for table in self.add([rows])
+            for name in (table, _VALUES + table.partition(":")[2])
+        ]
 
     def add_files(self, files: Mapping[str, str | Path]) -> list[str]:
         if not files:
@@ -41,12 +51,12 @@ class RowLibrary:
         return self.add(islice(found, limits.ROW_COMPARED_FILES))
 
     def holds(self, fingerprint: str) -> bool:
-        return fingerprint in self._new or self._files.exists(_key(fingerprint))
+        return _key(fingerprint) in self._new or self._files.exists(_key(fingerprint))
 
     def keep(self) -> None:
-        for fingerprint, rows in self._new.items():
-            if not self._files.exists(_key(fingerprint)):
-                self._files.create(_key(fingerprint), rows.to_bytes())
+        for key, rows in self._new.items():
+            if not self._files.exists(key):
+                self._files.create(key, rows.to_bytes())
 
     def related(self, data: Footprint, others: Iterable[Footprint]) -> Footprint:
         """`data`, with the tables among `others` whose rows it shares."""
@@ -65,19 +75,28 @@ class RowLibrary:
         shared = one.span.intersect(other.span)
         return shared is not None and self.related(one, [other]).same_content(other)
 
+    def same_values(self, one: Footprint, other: Footprint) -> bool:
+        """Whether their outcomes are one series under two names, not merely similar ones."""
+        ours, theirs = (
+            {name for name in data.fingerprints if name.startswith(_VALUES)}
+            for data in (one, other)
+        )
+        pairs = product(filter(self.holds, ours), filter(self.holds, theirs))
+        return bool(ours & theirs) or any(self._share_rows(*pair, _NEARLY_ALL) for pair in pairs)
+
     def _tables(self, data: Footprint) -> list[str]:
         return [name for name in data.fingerprints if is_rows(name) and self.holds(name)]
 
-    def _compare(self, one: str, other: str) -> bool:
-        from foreseal.tables.overlap import RowSet, shares_rows
+    def _compare(self, one: str, other: str, share: float | None = None) -> bool:
+        from foreseal.tables.overlap import SUBSTANTIAL, shares_rows
 
-        first, second = (
-            self._new[name]
-            if name in self._new
-            else RowSet.from_bytes(self._files.read(_key(name)))
-            for name in (one, other)
-        )
-        return shares_rows(first, second)
+        return shares_rows(self._load(one), self._load(other), share or SUBSTANTIAL)
+
+    def _load(self, fingerprint: str) -> "RowSet":
+        from foreseal.tables.overlap import RowSet
+
+        key = _key(fingerprint)
+        return self._new[key] if key in self._new else RowSet.from_bytes(self._files.read(key))
 
 
 def is_rows(fingerprint: str) -> bool:
@@ -92,28 +111,5 @@ def known_data(state: State, history: History) -> Iterator[Footprint]:
     """All that was pinned or released here, or released by this user anywhere."""
     for entry in history.all("plan") + history.all("vintage"):
         yield Footprint.from_json(entry["outcomes"])
-    releasing = [entry for kind in RELEASING for entry in history.all(kind)]
-    for entry in releasing + state.remembered_elsewhere(history.log):
+    for entry in history.releasing + state.remembered_elsewhere(history.log):
         yield from released_by(entry)
-
-
-def looks_to_import(state: State, history: History, outcomes: Footprint) -> list[Draft]:
-    """This user's openings of the same content in other registries, as looks not logged yet."""
-    imported = {look["imported"] for look in history.all("look")}
-    return [
-        _as_look(entry)
-        for entry in state.remembered_elsewhere(history.log)
-        if entry.digest not in imported
-        and any(replace(data, source=None).overlaps(outcomes) for data in released_by(entry))
-    ]
-
-
-def _as_look(entry: Entry) -> Draft:
-    # It belongs to no study here, so it counts against all whose results did not come first.
-    fields = {
-        "at": entry["at" if entry.kind == "look" else "time"],
-        "releases": [release | {"source": None} for release in entry["releases"]],
-        "note": None,
-        "imported": entry.digest,
-    }
-    return Draft("look", None, fields)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from foreseal.errors import Refused
 from foreseal.gate.arrivals import arrival_draft, logged_vintages
-from foreseal.gate.likeness import RowLibrary, looks_to_import
+from foreseal.gate.earlier_looks import looks_to_import
+from foreseal.gate.likeness import RowLibrary
 from foreseal.gate.plans import Plan, require_current
 from foreseal.gate.releases import (
     Releases,
@@ -56,7 +57,7 @@ class Opening:
         releases = releases_for(plan, self.analyses, self.vintages())
         releases = relate(session, history, self.rows, releases)
         outcomes = history.outcomes(plan.entry).joined([releases["outcomes"]])
-        drafts = looks_to_import(session.state, history, outcomes)
+        drafts = looks_to_import(session.state, history, outcomes, self.rows)
         content, vintages = Content(), dict(self.logged)
         if self.arrival:
             ids = [analysis.id for analysis in self.analyses if analysis.id not in vintages]

@@ -6,7 +6,8 @@ from foreseal.errors import Refused
 from foreseal.gate import leaks
 from foreseal.gate.access import require_access
 from foreseal.gate.checking import Proposal, propose, size_plan
-from foreseal.gate.likeness import known_data, looks_to_import
+from foreseal.gate.earlier_looks import looks_to_import
+from foreseal.gate.likeness import known_data
 from foreseal.gate.notes import add_note
 from foreseal.gate.plans import load_plan, summary_of
 from foreseal.gate.session import Draft, Session
@@ -69,7 +70,7 @@ def _log_plan(session: Session, proposal: Proposal, reason: str | None) -> Entry
                 f"{len(uncopied)} data file(s) are past the size that is kept a copy of."
             )
         rows.keep()
-        looks = looks_to_import(session.state, history, outcomes)
+        looks = looks_to_import(session.state, history, outcomes, rows)
         return [*looks, Draft("plan", study.contract.study, fields, content)]
 
     return session.append(decide)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from foreseal.errors import InvalidInput, Refused
 from foreseal.gate import leaks
-from foreseal.gate.likeness import RowLibrary, looks_to_import
+from foreseal.gate.earlier_looks import looks_to_import
+from foreseal.gate.likeness import RowLibrary
 from foreseal.gate.opening import require_confirmatory
 from foreseal.gate.plans import Plan
 from foreseal.gate.releases import confirm_exposure, relate, releases_for, releases_to_json
@@ -129,7 +130,7 @@ def unseal_opened(
             "releases": releases_to_json(releases),
         }
         rows.keep()
-        looks = looks_to_import(session.state, history, releases["outcomes"])
+        looks = looks_to_import(session.state, history, releases["outcomes"], rows)
         return [*looks, Draft("unsealing", plan.study, fields, content)]
 
     session.append(decide)

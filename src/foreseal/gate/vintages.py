@@ -71,9 +71,11 @@ def pin_vintage(
     data = Data(as_paths(plain), as_paths(inputs), exclude)
     survey = terms.evaluator.survey(terms.contract, data) if plain else Survey()
     analyses = terms.design.analyses
-    scored = rows.add([_rows_within(survey, hull(analysis.scored for analysis in analyses))])
+    scored = rows.add_values(_rows_within(survey, hull(analysis.scored for analysis in analyses)))
     # History is often shared between studies, so it identifies no holdout: it is an input.
-    history = rows.add([_rows_within(survey, hull(analysis.released for analysis in analyses))])
+    history = rows.add_values(
+        _rows_within(survey, hull(analysis.released for analysis in analyses))
+    )
     fields = {
         "method": terms.evaluator.method,
         "settings": terms.contract.vintage,

@@ -71,7 +71,7 @@ def _what(history: History, entry: Entry, note: Json) -> str:
             counts = ", ".join(f"{count} {name}" for name, count in entry["verdicts"].items())
             return f"recorded a result: {counts or 'interim'}"
         case "look" if entry["imported"]:
-            return f"imported an opening from another registry, at {entry['at'] or 'no known time'}"
+            return f"recognised an opening of the same data, at {entry['at'] or 'no known time'}"
         case "look":
             return f"declared a look, at {entry['at'] or 'no known time'}"
         case "note":

@@ -101,6 +101,10 @@ class History:
         return self.log.by_digest[digest]
 
     @cached_property
+    def releasing(self) -> list[Entry]:
+        return [entry for entry in self.log.entries if entry.kind in RELEASING]
+
+    @cached_property
     def studies(self) -> list[str]:
         return list(dict.fromkeys(plan["study"] for plan in self._by_kind.get("plan", ())))
 
@@ -193,8 +197,9 @@ class History:
 
     @cached_property
     def _release_index(self) -> tuple[list[Release], dict[str, list[int]]]:
-        entries = (entry for entry in self.log.entries if entry.kind in RELEASING)
-        releases = [(entry, footprint) for entry in entries for footprint in released_by(entry)]
+        releases = [
+            (entry, footprint) for entry in self.releasing for footprint in released_by(entry)
+        ]
         places = defaultdict(list)
         for number, (_, data) in enumerate(releases):
             for key in filter(None, (data.source, *data.fingerprints, *data.akin)):

@@ -52,7 +52,11 @@ def describe(release: Entry) -> str:
     if release.kind == "loss":
         what = "a lost part of the log"
     elif release.kind == "look":
-        what = "an opening in another registry" if release["imported"] else "a declared look"
+        what = (
+            "an opening elsewhere, or under other names,"
+            if release["imported"]
+            else "a declared look"
+        )
     else:
         what = f"an opening by {release['study']}"
     return f"{what} (entry {release.sequence})"

@@ -83,23 +83,23 @@ def row_set_of_frame(frame: pl.DataFrame) -> RowSet | None:
     return _row_set(frame.iter_slices(BATCH_ROWS))
 
 
-def shares_rows(one: RowSet, other: RowSet) -> bool:
-    """Whether a fifth of the smaller table's distinct rows are in the other, beyond chance."""
+def shares_rows(one: RowSet, other: RowSet, share: float = SUBSTANTIAL) -> bool:
+    """Whether this share of the smaller table's distinct rows are in the other, beyond chance."""
     ceiling = min(one.ceiling, other.ceiling)
     small, large = sorted((one.up_to(ceiling), other.up_to(ceiling)), key=lambda s: len(s.rows))
     _, in_small, in_large = np.intersect1d(small.rows, large.rows, True, return_indices=True)
     size, shared = len(small.rows), len(in_small)
-    if shared < max(_FEWEST_SHARED, SUBSTANTIAL * size):
+    if shared < max(_FEWEST_SHARED, share * size):
         return False
     chance = _chance_of_any_row(large.counts)
     noise = 3 * np.sqrt(size * chance * (1 - chance))
-    if shared - chance * size <= max(noise, SUBSTANTIAL * size * (1 - chance) - 1e-9):
+    if shared - chance * size <= max(noise, share * size * (1 - chance) - 1e-9):
         return False
     for labels in small.labels if len(large.labels) else ():
         agreement = (large.labels[:, in_large] == labels[in_small]).mean(axis=1)
         if agreement.max() > 0.9:
             pair = (small.sums, labels), (large.sums, large.labels[agreement.argmax()])
-            if shared - _lucky_labels(*pair, sampled=ceiling / _ALL) < SUBSTANTIAL * size:
+            if shared - _lucky_labels(*pair, sampled=ceiling / _ALL) < share * size:
                 return False
     return True
 
