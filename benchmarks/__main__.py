@@ -1,0 +1,13 @@
+"""Every timing, as one table: `python -m benchmarks [--quick]`."""
+
+import subprocess
+import sys
+
+TIMINGS = ("verbs", "hashing", "logs", "tables", "forecast", "events", "hub")
+
+print(
+    "| Work | foreseal | Peak memory | Beside | Its time / ours |\n|---|---|---|---|---|",
+    flush=True,
+)
+for name in TIMINGS:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]], check=True)
