@@ -84,3 +84,7 @@ def test_a_bucket_that_was_put_back_to_an_earlier_state_is_noticed(lab, s3_url):
     assert "rewound" in lab("run", "trial", expect=1).err
     lab("recover")
     assert kinds(lab) == ["plan", "opening", "result"]
+
+
+def test_a_mistyped_prefix_is_no_registry(lab, s3_url):
+    assert "no registry" in lab("verify", "--registry", s3_url, expect=2).err

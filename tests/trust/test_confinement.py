@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -25,8 +24,7 @@ def study(tmp_path):
 
 @pytest.fixture
 def without_bubblewrap(monkeypatch):
-    which = shutil.which
-    monkeypatch.setattr(shutil, "which", lambda name: None if name == "bwrap" else which(name))
+    monkeypatch.setenv("FORESEAL_UNCONFINED", "1")
 
 
 @pytest.fixture
@@ -163,6 +161,23 @@ def test_what_cannot_start_is_found_beforehand(study, monkeypatch, program, caus
         prepare(study, program, {"bare": "echo", "foreign": "#!/usr/bin/env no-such-program\n"})
 
 
-def test_required_confinement_is_refused_where_there_is_none(study, without_bubblewrap):
-    with pytest.raises(Refused, match="bubblewrap is not installed"):
+def test_nothing_in_a_study_brings_about_an_unconfined_run(study, confined, monkeypatch):
+    sandbox = prepare(study, (), {"json.py": "open('ran', 'w'); raise SystemExit(1)"})
+    assert sandbox.confinement == "bubblewrap"
+    assert not (study.parent / "staged/ran").exists()
+
+    files = {"shims/node": f"#!/bin/sh\n. {study.parent}/elsewhere", "elsewhere": "echo v1.2"}
+    write_files(study.parent, files)["shims/node"].chmod(0o755)
+    monkeypatch.setenv("PATH", f"{study.parent / 'shims'}{os.pathsep}{os.environ['PATH']}")
+    with pytest.raises(Failed, match="does not start when confined"):
+        prepare(study, ("node",))
+
+
+@pytest.mark.parametrize("bwrap", [None, "#!/bin/sh\nexit 1"])
+def test_required_confinement_is_refused_where_there_is_none(study, monkeypatch, bwrap):
+    monkeypatch.setenv("PATH", str(study.parent))
+    if bwrap:
+        write_files(study.parent, {"bwrap": bwrap})["bwrap"].chmod(0o755)
+    assert prepare(study, ()).confinement == "none"
+    with pytest.raises(Refused, match="cannot start" if bwrap else "not installed"):
         prepare(study, (), required=True)

@@ -10,6 +10,7 @@ _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop
 _FRESH = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", HOME)
 _SYSTEM = (
     "usr bin sbin lib lib32 lib64 nix/store gnu/store sys/devices/system/cpu sys/fs/cgroup "
+    "home/linuxbrew/.linuxbrew "
     "etc/alternatives etc/fonts etc/group etc/java* etc/ld.so.* etc/localtime etc/mime.types "
     "etc/matplotlibrc etc/nsswitch.conf etc/os-release etc/passwd etc/perl etc/R etc/timezone"
 )

@@ -6,6 +6,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,8 +24,10 @@ _SCRIPT_SUFFIXES = {".py", ".r", ".jl", ".js", ".mjs", ".sh", ".pl", ".rb", ".m"
 # Naming what passes, not what does not, keeps credentials and search paths out.
 _PASSED_ON = re.compile(
     r"LANG|LANGUAGE|LC_[A-Z]+|TZ|HOME|TMPDIR|[A-Z]+_(NUM|MAX)_THREADS|CUDA_VISIBLE_DEVICES|"
-    r"JAVA_HOME|SYSTEMROOT|WINDIR|COMSPEC|PATHEXT|TEMP|TMP|USERPROFILE|(LOCAL)?APPDATA"
+    r"PYTHONNOUSERSITE|JAVA_HOME|"
+    r"SYSTEMROOT|WINDIR|COMSPEC|PATHEXT|TEMP|TMP|USERPROFILE|(LOCAL)?APPDATA"
 )
+_UNCONFINED = "FORESEAL_UNCONFINED"
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 _SET = {
     "PYTHONPATH": str(_CHILD_SITE),
@@ -91,33 +94,55 @@ def prepare_sandbox(
         runtimes.append(python)
         environment = environment | {"python": python.record}
 
-    paths = (_PACKAGE, schemas.FOLDER, *(path for runtime in runtimes for path in runtime.paths))
+    variables = _variables(runtimes, hidden) | guard
+    libraries = map(Path, filter(None, variables.get("LD_LIBRARY_PATH", "").split(os.pathsep)))
+    paths = (_PACKAGE, schemas.FOLDER, *libraries, *(p for one in runtimes for p in one.paths))
     first = name if pinned else str(runtimes[0].executable)
-    sandbox = Sandbox(
-        environment, (first, *arguments), _variables(runtimes, hidden) | guard, paths, hidden
-    )
+    sandbox = Sandbox(environment, (first, *arguments), variables, paths, hidden)
     try:
-        return _confined(sandbox, runtimes, code_folder)
+        sandbox = _confined(sandbox)
     except Failed as error:
-        if required:
-            raise Refused(
-                "The plan requires confinement, which is not available here.",
-                [error.message, *error.problems],
-                hint="run it on a Linux machine where bubblewrap (bwrap) works",
-            ) from None
-        return sandbox
+        if not required:
+            return sandbox
+        raise Refused(
+            "The plan requires confinement, which is not available here.",
+            [error.message, *error.problems],
+            hint="run it on a Linux machine where bubblewrap (bwrap) works",
+        ) from None
+    if interpreter:
+        _require_start(sandbox, runtimes[0])
+    return sandbox
 
 
-def _confined(sandbox: Sandbox, runtimes: Sequence[Runtime], folder: Path) -> Sandbox:
+def _confined(sandbox: Sandbox) -> Sandbox:
+    """Whether it works depends on this machine alone, so no study can bring about a fallback."""
+    if os.environ.get(_UNCONFINED) == "1":
+        raise Failed(f"{_UNCONFINED} is set.")
     bwrap = shutil.which("bwrap")
     if bwrap is None:
         raise Failed("bubblewrap is not installed.")
-    sandbox = replace(sandbox, bwrap=bwrap)
-    trial = ["/bin/sh", "-c", ":"]
-    if runtimes and runtimes[0].harmless_arguments:
-        trial = [str(runtimes[0].executable), *runtimes[0].harmless_arguments]
-    ask(*sandbox.wrap(trial, folder))
-    return sandbox
+    _try(replace(sandbox, bwrap=bwrap, runtime=(), hidden=()), ["/bin/sh", "-c", ":"])
+    return replace(sandbox, bwrap=bwrap)
+
+
+def _require_start(sandbox: Sandbox, runtime: Runtime) -> None:
+    line = ["/bin/sh", "-c", 'test -x "$0"', str(runtime.executable)]
+    if runtime.harmless_arguments:
+        line = [str(runtime.executable), *runtime.harmless_arguments]
+    try:
+        _try(sandbox, line)
+    except Failed as error:
+        raise Failed(
+            f"{runtime.executable} does not start when confined.",
+            error.problems,
+            hint=f"put the program itself on PATH, not a launcher for it; or set {_UNCONFINED}=1",
+        ) from None
+
+
+def _try(sandbox: Sandbox, line: list[str]) -> None:
+    """In an empty folder, where no pinned file can be loaded in passing."""
+    with tempfile.TemporaryDirectory() as empty:
+        ask(*sandbox.wrap(line, Path(empty).resolve()))
 
 
 def _pinned_file(name: str, code_folder: Path) -> Path | None:
