@@ -48,6 +48,7 @@ class ProjectBase:
 
     def _session(self, *, yes: bool = False, may_be_new: bool = False) -> Session:
         """A new one for each call, so that each reads and checks the log afresh."""
+        self._state.sweep()
         return Session(
             self._registry_at(self.location, may_be_new=may_be_new),
             self._state,

@@ -126,12 +126,15 @@ class State:
         self.create()
         return FileLock(self.root / "locks" / name, blocking=False)
 
+    def sweep(self) -> None:
+        """Remove what killed processes staged, which may be a decrypted holdout."""
+        for stale in (self.root / "work").glob("*"):
+            with suppress(OSError), self.lock(stale.name):
+                self._discard(stale)
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A private folder. One that a killed process left behind is removed first."""
-        for stale in (self.root / "work").glob("*"):
-            with suppress(TimeoutError), self.lock(stale.name):
-                self._discard(stale)
+        """A private folder, which `sweep` leaves alone while this process lives."""
         folder = self.root / "work" / os.urandom(8).hex()
         with self.lock(folder.name):
             try:
