@@ -1,9 +1,13 @@
 import hashlib
 import json
+import os
+import signal
+import time
 
 import pytest
 from support import events
 from support.authority import Key, tool
+from support.cli import start
 from support.evidence import check
 from support.lab import Lab, snapshot, table
 
@@ -65,6 +69,24 @@ def test_a_failed_run_leaves_no_plaintext(sealed, owner, tmp_path):
     sealed.write("analysis.sh", "exit 1")
     sealed.register(outcomes=SEALED)
     sealed("run", "trial", "--identity", owner.path, expect=4)
+    assert plaintext_in(tmp_path) == []
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+def test_a_stopped_run_leaves_no_plaintext(sealed, owner, tmp_path, name):
+    sealed.write("analysis.sh", "touch started; exec sleep 30")
+    sealed.register(outcomes=SEALED)
+    command = ("run", "trial", "--identity", owner.path)
+    with start(*command, cwd=sealed.folder) as child:
+        while child.poll() is None and not any(tmp_path.glob("state/work/*/code/*/started")):
+            time.sleep(0.05)
+        assert plaintext_in(tmp_path)
+        child.send_signal(getattr(signal, name))
+        child.communicate()
+    if name == "SIGKILL":
+        # The next command clears up, even if it is refused.
+        sealed(*command, expect=3)
     assert plaintext_in(tmp_path) == []
 
 
