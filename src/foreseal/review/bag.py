@@ -7,7 +7,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from io import BytesIO
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
@@ -23,6 +22,9 @@ DECLARATION = {"bagit.txt": b"BagIt-Version: 1.0\nTag-File-Character-Encoding: U
 # No name in a bundle comes from a user, so anything beyond these characters is foreign.
 _SAFE_NAME = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]*/)*[A-Za-z0-9][A-Za-z0-9._-]*")
 _MANIFEST_LINE = re.compile(r"([0-9a-fA-F]{64})[ \t]+\*?([^ \t].*)")
+# Log entries are about this small, and opening one again costs more than keeping it.
+_KEPT_BYTES = 1024
+_LONGEST_RECORD = 200
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
 
 
@@ -33,11 +35,13 @@ class BagWriter:
         self._size = 0
 
     def add(self, name: str, content: bytes) -> None:
-        self.add_stream(name, BytesIO(content))
+        self._zip.writestr(_member(PAYLOAD + name), content)
+        self._digests[PAYLOAD + name] = digest_of(content)
+        self._size += len(content)
 
     def add_stream(self, name: str, source: IO[bytes]) -> str:
         member = _member(PAYLOAD + name)
-        with self._zip.open(member, "w", force_zip64=not isinstance(source, BytesIO)) as target:
+        with self._zip.open(member, "w", force_zip64=True) as target:
             digest = self._digests[member.filename] = hash_stream(source, target.write)
         self._size += member.file_size
         return digest
@@ -91,6 +95,7 @@ class Bag:
         limits.require_within("The bundle's unpacked size in bytes", size, limits.BUNDLE_BYTES)
         self._listed = [member for member in every if not member.filename.endswith("/")]
         self.members = {member.filename: member for member in self._listed}
+        self._small: dict[str, bytes] = {}
         self.digests: dict[str, str] = {}
         """Of the members that have been hashed."""
 
@@ -119,12 +124,22 @@ class Bag:
         return cast(BinaryIO, self._zip.open(self.members[name]))
 
     def read(self, name: str) -> bytes:
+        if name in self._small:
+            return self._small[name]
         if name in self.members:
             limits.require_within(
                 f"The size of {name}", self.members[name].file_size, limits.READ_BYTES
             )
         with self.reading(name) as stream:
             return stream.read()
+
+    def _hash(self, name: str, advance: progress.Advance) -> None:
+        with self.reading(name) as stream:
+            if self.members[name].file_size <= _KEPT_BYTES:
+                self._small[name] = stream.read()
+                self.digests[name] = digest_of(self._small[name])
+            else:
+                self.digests[name] = hash_stream(stream, lambda chunk: advance(len(chunk)))
 
     def manifest_problems(self) -> Iterator[str]:
         tags = parse_manifest(self.read(TAG_MANIFEST), TAG_MANIFEST)
@@ -139,8 +154,7 @@ class Bag:
         with progress.task("Hashing", total) as advance:
             for name, digest in listed.items():
                 try:
-                    with self.reading(name) as stream:
-                        self.digests[name] = hash_stream(stream, lambda chunk: advance(len(chunk)))
+                    self._hash(name, advance)
                     if self.digests[name] != digest:
                         yield f"{name} does not match its manifest"
                 except Mismatch as error:
@@ -160,7 +174,8 @@ def open_bag(path: Path) -> Iterator[Bag]:
         with path.open("rb") as stream:
             end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
         if end:
-            entries = max(end[4], end[5] // 512)
+            stated, directory_bytes = end[4:6]
+            entries = max(stated, directory_bytes // _LONGEST_RECORD)
             limits.require_within("The bundle's entries", entries, limits.BUNDLE_ENTRIES)
         archive = zipfile.ZipFile(path)
     except (*_DAMAGED, OSError):

@@ -20,11 +20,18 @@ from foreseal.study.history import History, released_by
 
 _KINDS = {*ARTIFACTS, "plan", "submission", "result", "failure", "note", "benchmark"}
 # Values that are valid and canonical whatever they are. Each leaves a NUL, which no JSON has.
-_INTERCHANGEABLE = re.compile(
-    rb'"[0-9a-f]{64}(")(?!:)|("(?:nonce|salt)":)"[0-9a-f]{32}"|("sequence":)[1-9][0-9]{0,14}(?=,)'
-    rb'|("study":")[A-Za-z0-9][A-Za-z0-9._-]{0,99}(?=")|("sha256:|"rows1:)[0-9a-f]{64}(?=")'
-    rb'|("time":"[0-9-]{10}T)(?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2}(?:[.][0-9]{6})?(?=Z")'
-)
+_INTERCHANGEABLE = [
+    (re.compile(before + value), before + b"\0")
+    for before, value in [
+        (b'"nonce":"', b"[0-9a-f]{32}"),
+        (b'"salt":"', b"[0-9a-f]{32}"),
+        (b'"sequence":', b"[1-9][0-9]{0,14}(?=,)"),
+        (b'"study":"', b'[A-Za-z0-9][A-Za-z0-9._-]{0,99}(?=")'),
+        (b"T", rb'(?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2}(?:[.][0-9]{6})?(?=Z"[^:])'),
+        (b'"', b'[0-9a-f]{64}(?="[^:])'),
+        (b":", b'[0-9a-f]{64}(?="[^:])'),
+    ]
+]
 
 
 def malformed(registry: Registry, entries: list[Entry], keys: list[str]) -> Iterator[str]:
@@ -34,10 +41,16 @@ def malformed(registry: Registry, entries: list[Entry], keys: list[str]) -> Iter
     )
     sound: set[tuple[str | None, bytes]] = set()
     for key, raw, schema in chain(((entry.key, entry.raw, "entry") for entry in entries), objects):
-        if (shape := (schema, _INTERCHANGEABLE.sub(rb"\1\2\3\4\5\6\0", raw))) not in sound:
+        if (shape := (schema, _shape(raw))) not in sound:
             problems = list(_form_problems(key, raw, schema))
             sound.update(() if problems else [shape])
             yield from problems
+
+
+def _shape(raw: bytes) -> bytes:
+    for pattern, mark in _INTERCHANGEABLE:
+        raw = pattern.sub(mark, raw)
+    return raw
 
 
 def _form_problems(key: str, raw: bytes, schema: str | None) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """RO-Crate 1.1 metadata for a bundle's payload. Like the report, `audit` derives it again."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
+
+import orjson
 
 from foreseal.gate.studyfile import STORED_PARTS
 from foreseal.review.report.dossier import Dossier
@@ -59,8 +60,7 @@ def crate_metadata(registry: Registry, history: History, study: str, names: list
     software = {"@id": "#foreseal", "@type": "SoftwareApplication", "name": "foreseal"}
     files = (_file(name, titles.get(name)) for name in names)
     graph = [descriptor, root, _LICENCE, software, *actions, *files]
-    text = json.dumps({"@context": _CONTEXT, "@graph": graph}, separators=(",", ":"))
-    return f"{text}\n".encode()
+    return orjson.dumps({"@context": _CONTEXT, "@graph": graph}) + b"\n"
 
 
 def _file(path: str, title: str | None) -> Json:
