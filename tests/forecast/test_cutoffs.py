@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.forecasting import FIRST, HOUR, at, contract, evaluate, noisy, one, vintage, walk
 
+from foreseal.errors import InvalidInput
 from foreseal.evaluators.forecast import EVALUATOR
+from foreseal.study.opened import Data
 
 HOURS = [-5, 40, 80, 80, 200]
 CUTOFFS = [at(hour) for hour in dict.fromkeys(HOURS)]
@@ -49,6 +51,56 @@ def test_the_first_release_can_be_registered(tmp_path):
     terms = contract(protocol={"cutoff": at(200), "revisions": "first"})
     row = one(evaluate(tmp_path, terms, RELEASES, NEW).scores, model="new", metric="absolute_error")
     assert row["value"] == pytest.approx(error_as_of(NEW, 200, "first")[0])
+
+
+def arriving(folder, *vintages, scale="level"):
+    """Findings on first releases, after a vintage for each cutoff."""
+    protocol = {"timing": "prospective", "revisions": "first", "scale": scale}
+    terms = contract(protocol=protocol | {"cutoff_schedule": [at(40), at(80), at(200)]})
+    findings = None
+    for number, outcomes in enumerate(vintages):
+        due = slice(number, number + 1)
+        findings = evaluate(folder, terms, outcomes, NEW, OLD, analyses=due, earlier=findings)
+    return findings
+
+
+@pytest.mark.parametrize("scale", ["level", "log_return"])
+@pytest.mark.parametrize(
+    "lossy",
+    [RELEASES.unique(["series", "time"], keep="last"), FINAL, RELEASES.filter(series="a")],
+    ids=["revisions alone", "overwritten", "a series dropped"],
+)
+def test_a_vintage_that_loses_first_releases_blocks_its_cutoff(tmp_path, lossy, scale):
+    last = arriving(tmp_path, RELEASES, RELEASES, lossy, scale=scale)
+    assert last.verdicts == {"new": "blocked"}
+    assert one(last.scores, model="new", metric="absolute_error", cutoff=at(200))["value"] is None
+    assert any("lacks or changes first releases" in note for note in last.notes)
+
+    repaired = arriving(tmp_path, RELEASES, lossy, RELEASES, scale=scale)
+    assert [one["status"] for one in repaired.details["cutoffs"]] == ["scored", "blocked", "scored"]
+    assert repaired.tests == arriving(tmp_path, RELEASES, RELEASES, RELEASES, scale=scale).tests
+
+
+def test_a_later_vintage_may_fill_gaps_add_series_and_exclude_a_first_release(tmp_path):
+    gapped = RELEASES.filter(pl.col("time") != FIRST + 9 * HOUR, series="b")
+    faulty = [{"available_at": at(7), "reason": "a unit error"}]
+    excluding = Data(vintage(tmp_path, RELEASES, "last.parquet").outcomes, exclude=faulty)
+    findings = arriving(tmp_path, gapped, RELEASES, excluding)
+    assert findings.details["prequential_cutoff_count"] == 3
+    row = one(findings.scores, model="new", metric="absolute_error", cutoff=at(80))
+    assert row["value"] == pytest.approx(error_as_of(NEW, 80, "first")[0])
+
+
+def test_a_revision_cannot_stand_in_for_its_first_release(tmp_path):
+    terms = contract(protocol={"revisions": "first"})
+    dated = RELEASES.with_columns(
+        first_published_at=pl.col("time") + 2 * HOUR, last_updated_at="available_at"
+    )
+    EVALUATOR.survey(terms, vintage(tmp_path, dated))
+    revised = vintage(tmp_path, dated.unique(["series", "time"], keep="last"))
+    EVALUATOR.survey(contract(), revised)
+    with pytest.raises(InvalidInput, match="given only as revised"):
+        EVALUATOR.survey(terms, revised)
 
 
 def test_a_cutoff_draws_over_the_origins_scorable_by_then(season):

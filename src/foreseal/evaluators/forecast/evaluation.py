@@ -14,9 +14,10 @@ from foreseal.evaluators.forecast.baselines import Baselines
 from foreseal.evaluators.forecast.blind import BlindModels
 from foreseal.evaluators.forecast.contests import decide
 from foreseal.evaluators.forecast.design import schedule
+from foreseal.evaluators.forecast.first_releases import LOST, FirstReleases
 from foreseal.evaluators.forecast.intake.outcomes import read_outcomes
 from foreseal.evaluators.forecast.intake.submissions import load_predictions
-from foreseal.evaluators.forecast.plan import LATEST, Plan, Stage
+from foreseal.evaluators.forecast.plan import EARLIEST, LATEST, Plan, Stage
 from foreseal.evaluators.forecast.publications import Publications
 from foreseal.evaluators.forecast.releases import Releases, planned_series
 from foreseal.evaluators.forecast.rows import Logged, forecasts_from, scored_columns
@@ -53,6 +54,7 @@ class _Evaluation:
         self._blind = BlindModels(opened)
         earlier = opened.earlier.details if opened.earlier else {}
         self._published: list[Json] = list(earlier.get("published_before_logging", ()))
+        self._first_releases: Json | None = earlier.get("first_releases")
         columns = scored_columns(self._plan)
         self._logged = [
             Logged(load_predictions(one, columns), to_micros(one.logged_at), one.opened_before)
@@ -92,16 +94,21 @@ class _Evaluation:
             cutoffs += earlier.details["cutoffs"]
         frozen = earlier.details["cutpoints"] if earlier else {}
         for analysis, field, folds in self._fields(stage, due, frozen):  # noqa: B007
-            window = Window(field, self._schedule[analysis.id][1])
+            lost = scheduled and self._loses_first_releases(analysis, field)
+            window = Window(field, EARLIEST if lost else self._schedule[analysis.id][1])
             if scheduled:
                 cutoff = analysis.id if len(stage.cutoffs) > 1 else stage.cutoffs[0]
                 rows = score_rows(window, [plan.metrics[plan.primary]], cutoff)
                 cutoffs.append(prequential.rank_cutoff(cutoff, rows, window.truth.units))
+                if lost:
+                    cutoffs[-1]["reason"] = LOST
                 by_cutoff += rows
 
         found = describe(window)
         found.details.update(folds=folds, published_before_logging=list(self._published))
         if scheduled:
+            if self._first_releases:
+                found.details.update(first_releases=self._first_releases)
             scores = prequential.overall_rows(found.scores, by_cutoff) + by_cutoff
             count = sum(cutoff["status"] == "scored" for cutoff in cutoffs)
             found.details.update(cutoffs=cutoffs, prequential_cutoff_count=count)
@@ -112,6 +119,17 @@ class _Evaluation:
             decided = verdicts(plan.candidates, rules)
             found = replace(found, verdicts=decided, tests=tests, rules=rules)
         return found, window
+
+    def _loses_first_releases(self, analysis: Analysis, field: Field) -> bool:
+        """If the vintage loses none, its own are what the next one is held to."""
+        if not analysis.arrives or self._plan.protocol["revisions"] != "first":
+            return False
+        cutoff, data = self._schedule[analysis.id][1], self._opened.data[analysis.id]
+        held = FirstReleases(field.releases, field.origins, cutoff, data)
+        if self._first_releases and not held.keeps(self._first_releases):
+            return True
+        self._first_releases = held.record()
+        return False
 
     def _fields(
         self, stage: Stage, due: Sequence[Analysis], cutpoints: Json

@@ -110,6 +110,12 @@ class Releases:
     def first_known(self, times: Times) -> Times:
         return self._known_at.take(self._first_rows[self._outcomes(times)])
 
+    def first_as_given(self, times: Times, at: int) -> Floats:
+        """The first release by `at` in the file's own units, whose bits no machine changes."""
+        rows = self._first_rows[self._outcomes(times)]
+        given = np.append(self.frame["value"].to_numpy(), np.nan)
+        return np.where(self._known_at[rows] <= at, given[rows], np.nan)
+
     def first_published(self, times: Times) -> Times:
         """When anyone could first have seen a value, in an excluded release too."""
         published = np.append(self.frame["first_available_at"].fill_null(LATEST), LATEST)

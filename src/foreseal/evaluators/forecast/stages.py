@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from foreseal.evaluators.forecast.first_releases import LOST
 from foreseal.evaluators.forecast.plan import SHADOW, Plan, Stage
 from foreseal.evaluators.verdicts import BLOCKED, INCONCLUSIVE, NEGATIVE, rule_row, verdicts
 from foreseal.study.contract import Json
@@ -68,6 +69,12 @@ def _notes(plan: Plan, found: Findings) -> Iterator[str]:
         )
     if blocked := [cutoff["cutoff"] for cutoff in cutoffs if cutoff["status"] == "blocked"]:
         yield f"Nothing could be scored at {', '.join(blocked)}."
+    for cutoff in cutoffs:
+        if cutoff["reason"] == LOST:
+            yield (
+                f"The cutoff {cutoff['cutoff']} is blocked because {LOST}. Each vintage must "
+                "hold every first release so far, with revisions dated by available_at."
+            )
     if plan.protocol["timing"] == "retrospective":
         yield "The holdout is retrospective: its outcomes existed when predictions were logged."
     else:
@@ -86,7 +93,7 @@ def _notes(plan: Plan, found: Findings) -> Iterator[str]:
         names = ", ".join(list(undersized)[:_STRATA_NAMED]) + (f" and {more} more" * (more > 0))
         yield (
             f"These strata have under {standard.min_pairs} paired origins or "
-            f"{standard.min_blocks} blocks, and do not decide the verdict: {names}."
+            f"{standard.least_blocks} blocks, and do not decide the verdict: {names}."
         )
 
 

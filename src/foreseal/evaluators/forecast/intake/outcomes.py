@@ -44,6 +44,7 @@ _SCHEMA = pl.Schema(
         "value": pl.Float64(),
         "available_at": INSTANT,
         "first_published_at": INSTANT,
+        "is_revision": pl.Boolean(),  # by its own first_published_at and last_updated_at
         "released": INSTANT,  # as the file or its name gives it; null if neither does
         "source_release_id": pl.Categorical(),
     }
@@ -72,6 +73,8 @@ def read_outcomes(contract: Contract, data: Data) -> pl.DataFrame:
     releases = _settled(rows.filter(~_is_excluded(excluded)), _declared(contract))
     first = pl.min_horizontal("available_at", "first_published_at").alias("first_available_at")
     published = pl.concat(seen).filter(pl.col("value").is_not_null())
+    if contract.protocol["revisions"] == "first" and rows["is_revision"].any():
+        _refuse_revisions_alone(published, parse_instant(contract.protocol["origins"]["first"]))
     if not faulty and len(rows) == len(releases) and not has_repeats(releases, KEY):
         releases = releases.with_columns(pl.when(pl.col("value").is_not_null()).then(first))
     else:
@@ -143,7 +146,9 @@ def _with_availability(rows: pl.DataFrame, contract: Contract) -> pl.DataFrame:
     # A row's value is the one it has had since it was last updated.
     available = pl.max_horizontal(*_STATED, *([] if is_stated else [inferred]))
     rows = rows.with_columns(
-        available_at=available, released=pl.coalesce("available_at", dated, *_STATED[::-1])
+        available_at=available,
+        released=pl.coalesce("available_at", dated, *_STATED[::-1]),
+        is_revision=(pl.col("last_updated_at") > pl.col("first_published_at")).fill_null(False),
     )
     if rows["available_at"].null_count():
         undated = rows.filter(pl.col("available_at").is_null() & pl.col("value").is_not_null())
@@ -175,6 +180,16 @@ def _is_excluded(excluded: Sequence[Json]) -> pl.Expr:
         if release.get("source_release_id"):
             matches.append(pl.col("source_release_id") == release["source_release_id"])
     return pl.any_horizontal(matches).fill_null(False)
+
+
+def _refuse_revisions_alone(published: pl.DataFrame, first_origin: datetime) -> None:
+    only_revised = pl.col("is_revision").all().over(KEY) & (pl.col("time") >= first_origin)
+    refuse_rows(
+        published.filter(only_revised),
+        "The plan scores first releases, but some outcomes are given only as revised.",
+        lambda row: f"{format_instant(row['time'])} was last updated after it was first published",
+        hint='add a row for each first release, or register revisions = "latest" under [protocol]',
+    )
 
 
 def _refuse_split_series(rows: pl.DataFrame) -> None:

@@ -1,0 +1,54 @@
+"""Under `revisions = "first"`, a later vintage must still hold the first releases already scored.
+
+Otherwise the earliest revision that it holds would pass for the first release.
+"""
+
+import hashlib
+
+import numpy as np
+
+from foreseal.evaluators.forecast.releases import Flags, Releases, Times
+from foreseal.stats.inference import Floats
+from foreseal.study.contract import Json
+from foreseal.study.opened import Data
+
+LOST = "its vintage lacks or changes first releases that an earlier cutoff scored"
+
+
+class FirstReleases:
+    """The first releases that one vintage holds by a cutoff, by series and time."""
+
+    def __init__(self, releases: Releases, origins: Times, cutoff: int, data: Data) -> None:
+        times = np.unique(releases.targets(origins))
+        if releases.holds_returns:
+            times = np.arange(origins[0], times[-1], releases.plan.step) + releases.plan.step
+        elif releases.plan.scale == "log_return":
+            times = np.union1d(times, origins)
+        self._series = list(releases.series)
+        self._values = releases.first_as_given(times, cutoff)
+        self._excluded = [{k: v for k, v in one.items() if k != "reason"} for one in data.exclude]
+
+    def record(self) -> Json:
+        """Which outcomes there are, as the edges of runs, and a digest in place of their values."""
+        known = ~np.isnan(self._values)
+        return {
+            "series": self._series,
+            "edges": np.flatnonzero(np.diff(known.ravel(), prepend=False, append=False)).tolist(),
+            "sha256": _digest(self._values, known),
+            "excluded": self._excluded,
+        }
+
+    def keeps(self, earlier: Json) -> bool:
+        """A newly excluded release may have been a first one, and its reason is on record."""
+        if any(one not in earlier["excluded"] for one in self._excluded):
+            return True
+        rows = dict(zip(self._series, self._values, strict=True))
+        absent = np.full(self._values.shape[1], np.nan)
+        values = np.array([rows.get(name, absent) for name in earlier["series"]])
+        known = np.searchsorted(earlier["edges"], np.arange(values.size), "right") % 2 == 1
+        return bool(_digest(values, known.reshape(values.shape)) == earlier["sha256"])
+
+
+def _digest(values: Floats, known: Flags) -> str:
+    # Adding zero gives -0.0 the bytes of 0.0.
+    return hashlib.sha256((values[known] + 0.0).astype("<f8").tobytes()).hexdigest()
