@@ -21,6 +21,20 @@ def changed(rows, origin, **values):
     )
 
 
+def test_a_row_may_declare_any_status(tmp_path):
+    rows = noisy(OUTCOMES, "new", 0.01).with_columns(status=pl.lit("scored"))
+    for origin, status in enumerate([*STATUSES, "missing"]):
+        rows = changed(rows, origin, status=status)
+    counts = one(evaluate(tmp_path, contract(), OUTCOMES, rows, OLD).attempts, model="new")
+    assert [counts[status] for status in STATUSES] == [230, 2, 2, 4, 2]
+
+
+def test_a_plan_may_ask_for_one_block_but_no_test_runs_on_it(tmp_path):
+    terms = contract(protocol={"decision": {"min_pairs": 1, "min_blocks": 1}})
+    findings = evaluate(tmp_path, terms, OUTCOMES, noisy(OUTCOMES, "new", 0.001, range(7)), OLD)
+    assert {(test["status"], test["blocks"]) for test in findings.tests} == {("blocked", 1)}
+
+
 def test_each_fault_has_its_status_and_reason(tmp_path):
     rows = noisy(OUTCOMES, "new", 0.01).with_columns(
         status=pl.lit("ok"), input_available_at="origin_at", selection_data_through="origin_at"

@@ -25,7 +25,7 @@ def pinball(actual: Floats, quantile: Floats, level: float) -> Floats:
 def winkler(actual: Floats, lower: Floats, upper: Floats, alpha: float) -> Floats:
     """The width of a central 1 - alpha interval, plus 2 / alpha times the distance outside it."""
     outside = np.maximum(lower - actual, 0) + np.maximum(actual - upper, 0)
-    return upper - lower + 2 / alpha * outside
+    return np.asarray(upper - lower + 2 / alpha * outside)
 
 
 def coverage(actual: Floats, lower: Floats, upper: Floats) -> Floats:

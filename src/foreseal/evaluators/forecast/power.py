@@ -38,7 +38,7 @@ def estimate(releases: Releases) -> tuple[Json, list[str]]:
     enough = bisect_left(
         range(_MOST_BLOCKS),
         True,
-        lo=plan.decision["min_blocks"],
+        lo=plan.standard(plan.holdout).least_blocks,
         key=lambda count: _detectable(plan, noise, count, POWER) <= floor,
     )
     needed = max(enough * plan.block, plan.holdout.min_pairs) if enough < _MOST_BLOCKS else None

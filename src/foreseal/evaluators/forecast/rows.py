@@ -19,6 +19,8 @@ from foreseal.times import to_micros
 _STATUS_REASONS = {
     "abstained": Reason.ABSTAINED,
     "failed": Reason.REPORTED_FAILURE,
+    "missing": Reason.REPORTED_MISSING,
+    "ineligible": Reason.REPORTED_INELIGIBLE,
     "exception": Reason.EXCEPTION,
 }
 

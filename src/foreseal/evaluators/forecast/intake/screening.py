@@ -29,6 +29,8 @@ _STATUSES = {
     **dict.fromkeys(("ok", "success", "succeeded", "scored"), "ok"),
     **dict.fromkeys(("abstained", "abstain"), "abstained"),
     **dict.fromkeys(("failed", "fail", "error"), "failed"),
+    "missing": "missing",
+    "ineligible": "ineligible",
 }
 _ROUND_AND_MODEL = re.compile(r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}-)?(.+?)(?:\.[A-Za-z]+){0,2}")
 
@@ -155,7 +157,7 @@ def _with_status(rows: pl.DataFrame) -> pl.DataFrame:
         rows.select(FILE, ROW, "status").filter(status == "unknown"),
         "The submission has an unknown status.",
         lambda row: f"status {row['status'][:60]!r}",
-        hint="write ok, abstained or failed, or leave it empty",
+        hint="write ok, abstained, failed, missing or ineligible, or leave it empty",
     )
     return rows.with_columns(status=status.cast(pl.Categorical))
 
