@@ -15,9 +15,9 @@ INTRODUCTION = """\
 This page is generated from `schemas/` by `docs/study_file.py`.
 
 A study file is TOML, or the same structure as JSON. Paths are relative to it. A pinned folder
-stands for every file below it, except hidden ones and `__pycache__`. Times need an offset; a date
-means its UTC midnight. Unknown fields are refused. `foreseal init --evaluator NAME` writes a
-commented one.
+stands for every file below it, except hidden ones, registries and `__pycache__`. Times need an
+offset; a date means its UTC midnight. Unknown fields are refused.
+`foreseal init --evaluator NAME` writes a commented one.
 """
 
 

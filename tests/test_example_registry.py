@@ -9,7 +9,7 @@ from support.needs import ROOT
 import foreseal
 
 SIGNERS = ROOT / "examples" / "allowed_signers"
-FORMAT_1 = "foreseal-receipt:14:fe44bc4cc7e3f100e5eac1dcfa865eab233f5bc847fd275867f78d8a1f8ff10a"
+FORMAT_1 = "foreseal-receipt:14:424772e2e4b8728676e3efb5347b1078967747461f43cc8772ba75695f583795"
 
 
 @pytest.fixture

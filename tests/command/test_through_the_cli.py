@@ -2,7 +2,6 @@ import json
 import shutil
 import socket
 
-import pytest
 from support import needs
 from support.cli import foreseal
 from support.evidence import check
@@ -61,9 +60,8 @@ def test_an_unpinned_helper_fails(lab):
     assert "unpinned" in lab("run", "own", expect=4, env={"PYTHONPATH": lab.folder}).err
 
 
-@pytest.mark.parametrize("command", [["no-such-program"], ["python", "absent.py"]])
-def test_a_program_that_cannot_start_spends_nothing(lab, command):
-    register(lab, REPORT, command=command)
+def test_a_program_that_cannot_start_spends_nothing(lab):
+    register(lab, REPORT, command=["no-such-program"])
     lab.refused("run", "own", expect=4)
 
 

@@ -9,7 +9,7 @@ import pytest
 from support import needs
 from support.own_code import write_files
 
-from foreseal.errors import Failed, Refused
+from foreseal.errors import Failed, InvalidInput, Refused
 from foreseal.trust.confinement import prepare_sandbox
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="uses POSIX scripts and layouts")
@@ -157,7 +157,7 @@ def test_a_pinned_script_starts_by_itself_and_only_when_asked(study, either_way)
 def test_what_cannot_start_is_found_beforehand(study, monkeypatch, program, cause):
     write_files(study, {"tool": "#!/bin/sh"})["tool"].chmod(0o755)
     monkeypatch.setenv("PATH", f"{study}{os.pathsep}{os.environ['PATH']}")
-    with pytest.raises(Failed, match=cause):
+    with pytest.raises(InvalidInput if "among" in cause else Failed, match=cause):
         prepare(study, program, {"bare": "echo", "foreign": "#!/usr/bin/env no-such-program\n"})
 
 

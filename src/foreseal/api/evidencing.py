@@ -9,6 +9,7 @@ from foreseal.api.base import ProjectBase, logged
 from foreseal.errors import InvalidInput
 from foreseal.gate.checks import Check, require_passed
 from foreseal.gate.plans import current_plan, study_named
+from foreseal.store.folder import writing
 from foreseal.store.receipts import receipt_for
 from foreseal.study.contract import Json
 
@@ -53,8 +54,9 @@ class Evidencing(ProjectBase):
         return logged(stamp(session, server))
 
     @public
-    def report(self, study: str, *, markdown: bool = False) -> str:
-        """The study as one HTML page, or its preregistration as Markdown."""
+    def report(self, study: str, output: File | None = None, *, markdown: bool = False) -> str:
+        """The study as one HTML page, or its preregistration as Markdown; also to `output`."""
+        from foreseal.gate.destinations import require_free
         from foreseal.gate.verifying import require_intact
         from foreseal.review.report import render_markdown, render_report
 
@@ -62,7 +64,12 @@ class Evidencing(ProjectBase):
         history = session.history()
         name = history.find(study_named(study))["study"]
         require_intact(session, history, name)
-        return (render_markdown if markdown else render_report)(session.registry, history, name)
+        page = (render_markdown if markdown else render_report)(session.registry, history, name)
+        if output:
+            require_free(session, study, Path(output), ".md" if markdown else ".html")
+            with writing(Path(output)) as stream:
+                stream.write(page.encode())
+        return page
 
     @public
     def bundle(self, study: str, output: File, *, with_data: bool = False) -> Json:

@@ -123,11 +123,21 @@ class Planning(ProjectBase):
         return unlogged_result(proposed.contract, findings, "It is a rehearsal on stand-in data.")
 
     @public
-    def training_data(self, study: str, *, yes: bool = False) -> "pl.DataFrame":
-        """The outcomes before the holdout. The export is logged, and spends nothing."""
+    def training_data(
+        self, study: str, output: File | None = None, *, yes: bool = False
+    ) -> "pl.DataFrame":
+        """The outcomes before the holdout, also to `output`. It is logged, and spends nothing."""
+        from foreseal.gate.destinations import require_free
         from foreseal.gate.exports import training_data
+        from foreseal.review.tabulating import write_frame
 
-        return training_data(self._session(yes=yes), study)
+        session = self._session(yes=yes)
+        if output:
+            require_free(session, study, Path(output), ".csv", ".parquet")
+        frame = training_data(session, study)
+        if output:
+            write_frame(frame, Path(output))
+        return frame
 
     @public
     def score_training(self, study: str, *predictions: Any, yes: bool = False) -> Result:

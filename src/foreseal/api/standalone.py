@@ -28,13 +28,16 @@ def audit(
     report: File | None = None,
 ) -> "Audit":
     """Check a bundle; see `passed` on what it returns. Bundled code runs only with `run_code`."""
+    from foreseal.gate.destinations import require_replaceable
     from foreseal.gate.evidence import Trust
     from foreseal.review.auditing import Auditor
     from foreseal.review.bag import open_bag
 
     trust = Trust(path_or_none(signers), path_or_none(revoked), path_or_none(roots), receipts)
+    key, page = path_or_none(identity), path_or_none(report)
+    if page:
+        require_replaceable(page, ".html")
     with open_bag(Path(bundle)) as bag:
-        key, page = path_or_none(identity), path_or_none(report)
         return Auditor(bag, trust, paths(data), run_code, key, page).audit()
 
 

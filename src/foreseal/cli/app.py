@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from foreseal.cli.terminal import complain
-from foreseal.errors import Failed, ForesealError
+from foreseal.cli.terminal import complain, print_error_json
+from foreseal.errors import Failed, ForesealError, InvalidInput
 from foreseal.version import VERSION
 
 INTERRUPTED = 130
@@ -118,6 +118,8 @@ def run(arguments: Sequence[str]) -> int:
     try:
         typer.main.get_command(app).main(list(arguments), prog_name="foreseal")
     except SystemExit as ending:
+        if ending.code == InvalidInput.exit_status and "--json" in arguments:
+            print_error_json(InvalidInput("The command line is not valid; see standard error."))
         return ending.code if isinstance(ending.code, int) else 0
     except KeyboardInterrupt:
         return INTERRUPTED

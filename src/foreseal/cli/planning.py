@@ -30,7 +30,7 @@ def check(
 
     def show() -> None:
         never = Counter(test["never"] for test in tests if test["never"])
-        say(f"{report['study']} {report['version']} can be registered.")
+        say(f"{report['study']} {report['version']} is a valid plan.")
         _show_nested(report["facts"] | report["estimates"])
         say("", f"The family has {len(tests):,} tests, of which {never.total():,} can never run.")
         bullets(f"{count}: {reason}" for reason, count in never.items())
@@ -120,7 +120,7 @@ def diff(
     )
 
 
-@verb("foreseal training my-study -o train.csv", signs=True)
+@verb("foreseal training my-study -o training.csv", signs=True)
 def training(
     project: "foreseal.Project",
     study: Study,
@@ -131,14 +131,11 @@ def training(
     yes: Yes = False,
 ) -> Output:
     """Neither spends the holdout."""
-    from foreseal.review.tabulating import write_frame
-
     if bool(predictions) == bool(output):
         raise InvalidInput("Give either predictions to score, or --output for the outcomes.")
     if output is None:
         return result_output(project.score_training(study, *predictions or (), yes=yes))
-    frame = project.training_data(study, yes=yes)
-    write_frame(frame, output)
+    frame = project.training_data(study, output, yes=yes)
     return Output(
         {"path": output, "rows": len(frame)}, lambda: say(f"Wrote {len(frame):,} rows to {output}.")
     )

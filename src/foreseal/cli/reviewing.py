@@ -88,10 +88,8 @@ def report(
     from foreseal.store.canonical import digest_of
 
     markdown = markdown or bool(output and output.suffix == ".md")
-    page = project.report(study, markdown=markdown).encode()
     path = output or Path(f"{study_named(study)}.{'md' if markdown else 'html'}")
-    path.write_bytes(page)
-    digest = digest_of(page)
+    digest = digest_of(project.report(study, path, markdown=markdown).encode())
     return Output(
         {"path": path, "sha256": digest}, lambda: say(f"Wrote {path} (SHA-256 {digest}).")
     )

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 # Escape codes, and the marks that reverse the direction of what follows.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u2028\u2029\ud800-\udfff]")
 _STYLES = {
     **dict.fromkeys(("confirmatory", "passed", "eligible_for_human_review"), "green"),
     **dict.fromkeys(("exploratory", "not checked", "inconclusive", "blocked", "weaker"), "yellow"),
@@ -48,8 +48,12 @@ def complain(error: ForesealError, *, as_json: bool) -> None:
     first, *rest = error.lines()
     warn(f"foreseal: {first}", *rest)
     if as_json:
-        fields = {"message": plain(error.message), "problems": [*map(plain, error.problems)]}
-        print_json({"error": type(error).__name__, **fields, "hint": error.hint})
+        print_error_json(error)
+
+
+def print_error_json(error: ForesealError) -> None:
+    fields = {"message": plain(error.message), "problems": [*map(plain, error.problems)]}
+    print_json({"error": type(error).__name__, **fields, "hint": plain(error.hint)})
 
 
 def cell(value: object) -> str:

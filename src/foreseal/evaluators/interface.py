@@ -77,6 +77,10 @@ class Evaluator(ABC):
         """Find every problem that would stop `evaluate`, without showing an outcome's value."""
         return Survey()
 
+    def glance(self, contract: Contract, data: Data) -> Survey:
+        """The `span` and `rows` of files read as outcomes, whether or not they serve the plan."""
+        return Survey()
+
     def size(self, contract: Contract, folder: Path, data: Data, *, pilot: bool) -> Sizing:
         """Refuse a plan that could not end as eligible.
 

@@ -11,14 +11,26 @@ from foreseal.gate import leaks
 from foreseal.gate.earlier_looks import looks_to_import
 from foreseal.gate.holdings import learn_rows
 from foreseal.gate.likeness import RowLibrary, known_data
-from foreseal.gate.plans import summary_of
+from foreseal.gate.plans import load_plan, summary_of
 from foreseal.gate.session import Draft, Session
 from foreseal.gate.studyfile import STORED_PARTS, Located, StudyFile, files_in, locate
-from foreseal.gate.vintages import Pinned, as_paths, inputs_of, outcomes_of, pin_vintage
-from foreseal.study.footprint import Footprint, file_fingerprints, hash_series, span_from_json
-from foreseal.study.history import History
+from foreseal.gate.vintages import (
+    Pinned,
+    as_paths,
+    digests_of,
+    inputs_of,
+    outcomes_of,
+    pin_vintage,
+    rows_within,
+)
+from foreseal.gate.worktree import differences
+from foreseal.study.footprint import Footprint, hash_series
+from foreseal.study.history import History, version_order
 from foreseal.study.opened import Data
 from foreseal.study.standing import plan_reasons
+from foreseal.study.unopened import unopened, unopened_of
+
+_HIGHEST = "1000000000"
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,9 @@ class Proposal:
     study: StudyFile
     stored: dict[str, dict[str, bytes]]
     """By artifact, then by name."""
+    code_rows: list[str]
+    family: dict[str, str]
+    """Its files' digests, by name."""
     vintage: Pinned
     rows: RowLibrary
 
@@ -62,12 +77,19 @@ def propose(session: Session, history: History, study: StudyFile) -> Proposal:
     learn_rows(session, history, rows)
     leaks.refuse_outcomes_as_code(history, every_file, outcomes, rows)
     leaks.refuse_outcomes_as_inputs(study, inputs, outcomes, rows)
-    _refuse_outcomes_already_stored(history, vintage)
+    leaks.refuse_outcomes_stored_as_code(history, outcomes, rows)
+    leaks.refuse_inputs_as_code(every_file, vintage.fields["inputs"])
+    if not study.built_in:
+        from foreseal.trust.scripts import require_pinned_script
+
+        require_pinned_script(study.design.program or (), every_file)
+    family = digests_of(members := study.files("family"))
+    vintage.paths.update({digest: members[name] for name, digest in family.items()})
     stored = {
         part: {name: _read_storable(name, path) for name, path in files.items()}
         for part, files in code.items()
     }
-    return Proposal(study, stored, vintage, rows)
+    return Proposal(study, stored, rows.add_files(every_file), family, vintage, rows)
 
 
 def size_plan(session: Session, proposal: Proposal, pilot: Located | None = None) -> Sizing:
@@ -106,27 +128,28 @@ def stand_in_files(paths: Sequence[Path]) -> Located:
 
 
 def refuse_real_outcomes(history: History, proposal: Proposal, files: Located, what: str) -> None:
+    """This study's outcomes, and any study's unopened ones, may not stand in."""
     study, rows = proposal.study, proposal.rows
-    data = leaks.footprint_of(files, rows)
-    own = proposal.outcomes.joined(
-        history.outcomes(p) for p in history.of(study.contract.study, "plan")
-    )
+    name, own = study.contract.study, proposal.outcomes
     if not study.pins_outcomes:
         own = own.joined(
             [leaks.footprint_of(locate(study.path, study.declared("outcomes"))[0], rows)]
         )
-    if study.built_in:
-        # Read as outcomes, it has times: an earlier part of the same series is a fair stand-in.
-        pinned = pin_vintage(study, rows, files, {}).fields
-        data = data.joined([outcomes_of(study, pinned)]).over(
-            hash_series(span_from_json(pinned["holds"]))
-        )
-    if rows.alike(data, own):
-        raise Refused(
-            f"{what} holds the real outcomes of {study.contract.study}.",
-            hint="use other data, or `foreseal run --exploratory` to spend them",
-        )
-    leaks.refuse_unopened(history, data, rows, what)
+    earlier = [(plan, unopened_of(history, plan)) for plan in history.of(name, "plan")]
+    waiting = [(plan["study"], data) for plan, data in (*earlier, *unopened(history)) if data]
+    whole = leaks.footprint_of(files, rows)
+    read = study.evaluator.glance(study.contract, Data(as_paths(files))).rows
+    for owner, outcomes in ((name, own), *waiting):
+        data = whole
+        if read is not None and outcomes.span.first:
+            # Its times are known, so real history beside made-up outcomes is a fair stand-in.
+            data = Footprint(None, frozenset(rows.add_values(rows_within(read, outcomes.span))))
+        if rows.alike(data, outcomes):
+            whose = "real" if owner == name else "unopened"
+            raise Refused(
+                f"{what} holds the {whose} outcomes of {owner}, and this step logs nothing.",
+                hint="use other data",
+            )
 
 
 def _prospects(session: Session, history: History, proposal: Proposal) -> list[str]:
@@ -134,18 +157,18 @@ def _prospects(session: Session, history: History, proposal: Proposal) -> list[s
     outcomes = proposal.rows.related(proposal.outcomes, known_data(session.state, history))
     drafts = looks_to_import(session.state, history, outcomes, proposal.rows)
     current = history.current(name)
-    if current is None or current["version"] != version:
-        fields = summary_of(proposal.study) | {"plan": "", "outcomes": outcomes.to_json()}
-        drafts.append(Draft("plan", name, fields))
+    if current and version_order(version) <= version_order(current["version"]):
+        if not differences(
+            session, history, load_plan(session.registry, current), proposal.study.path
+        ):
+            return plan_reasons(session.trial(history, drafts), current)
+        session.notify(
+            f"This differs from {name} {current['version']}, so it needs a higher version."
+        )
+    fields = {"version": _HIGHEST, "plan": "", "outcomes": outcomes.to_json()}
+    drafts.append(Draft("plan", name, summary_of(proposal.study) | fields))
     trial = session.trial(history, drafts)
     return plan_reasons(trial, trial.find(name))
-
-
-def _refuse_outcomes_already_stored(history: History, vintage: Pinned) -> None:
-    stored = file_fingerprints(digest for plan in history.all("plan") for digest in plan["files"])
-    outcomes = vintage.fields["outcomes"].items()
-    if names := [name for name, digest in outcomes if f"sha256:{digest}" in stored]:
-        raise Refused("These outcome files are stored in the registry as a study's code:", names)
 
 
 def _read_storable(name: str, path: str) -> bytes:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from foreseal.gate.likeness import RowLibrary
 from foreseal.gate.session import Draft
-from foreseal.store.log import Entry
 from foreseal.store.state import State
 from foreseal.study.footprint import Footprint
 from foreseal.study.history import History, released_by
@@ -14,7 +13,7 @@ from foreseal.study.history import History, released_by
 def looks_to_import(
     state: State, history: History, outcomes: Footprint, rows: RowLibrary
 ) -> list[Draft]:
-    """This user's openings in other registries, and any under other names for the series."""
+    """This user's rehearsals and openings elsewhere, and any under other names for the series."""
     content = replace(outcomes, source=None)
     imported = {entry.fields.get("imported") for entry, _ in history.releases_of(content)}
     elsewhere, looks = state.remembered_elsewhere(history.log), []
@@ -26,7 +25,8 @@ def looks_to_import(
         if entry.digest not in history.log.by_digest and any(map(content.overlaps, released)):
             seen += released
         if seen:
-            looks.append(_as_look(entry, seen))
+            at = entry["time"] if entry.kind in ("opening", "unsealing") else entry.fields.get("at")
+            looks.append(look_at(seen, at, entry.digest))
     return looks
 
 
@@ -40,12 +40,7 @@ def _renamed(
             yield outcomes.over(times)
 
 
-def _as_look(entry: Entry, seen: list[Footprint]) -> Draft:
+def look_at(seen: list[Footprint], at: str | None, imported: str | None) -> Draft:
     # It belongs to no study, so it counts against all whose results did not come first.
-    fields = {
-        "at": entry["time"] if entry.kind in ("opening", "unsealing") else entry.fields.get("at"),
-        "releases": [data.to_json() | {"role": "outcomes"} for data in seen],
-        "note": None,
-        "imported": entry.digest,
-    }
-    return Draft("look", None, fields)
+    releases = [data.to_json() | {"role": "outcomes"} for data in seen]
+    return Draft("look", None, {"at": at, "releases": releases, "note": None, "imported": imported})

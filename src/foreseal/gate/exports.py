@@ -17,8 +17,8 @@ from foreseal.gate.submitting import name_predictions
 from foreseal.gate.vintages import inputs_of, outcomes_of, within
 from foreseal.gate.worktree import find_study_file
 from foreseal.store.log import Entry
-from foreseal.study.contract import Json
-from foreseal.study.footprint import Footprint, hash_series, hull
+from foreseal.study.contract import Json, Span
+from foreseal.study.footprint import Footprint, hash_series
 from foreseal.study.history import History, released_by
 from foreseal.study.opened import Data, Findings
 
@@ -32,9 +32,11 @@ def holdings_of(session: Session, history: History, plan: Plan) -> Holdings:
     )
 
 
-def log_export(session: Session, plan: Plan, parts: Sequence[Footprint]) -> bool:
+def log_export(
+    session: Session, plan: Plan, parts: Sequence[Footprint], rows: RowLibrary | None = None
+) -> bool:
     """Log the parts that no opening has released yet; False if there are none."""
-    rows = RowLibrary(session.state)
+    rows = rows or RowLibrary(session.state)
 
     def decide(history: History) -> list[Draft]:
         fresh = [data for data in parts if not _was_released(history, data)]
@@ -47,6 +49,7 @@ def log_export(session: Session, plan: Plan, parts: Sequence[Footprint]) -> bool
             releases += releases_to_json(related)
         fields = opening_fields(session, history, plan, {}) | {"releases": releases}
         require_access(session, plan.entry, "open")
+        rows.keep()
         return [Draft("opening", plan.study, fields)]
 
     return session.append(decide) is not None
@@ -74,7 +77,11 @@ def _training(session: Session, study: str) -> Iterator[tuple[Plan, Data, Footpr
 def training_data(session: Session, study: str) -> "pl.DataFrame":
     with _training(session, study) as (plan, data, released):
         frame = plan.evaluator.training_data(plan.contract, data)
-        log_export(session, plan, [released])
+        from foreseal.tables.overlap import row_set_of_frame
+
+        rows = RowLibrary(session.state)
+        written = Footprint(None, frozenset(rows.add([row_set_of_frame(frame)])))
+        log_export(session, plan, [released.joined([written])], rows)
         return frame
 
 
@@ -86,28 +93,39 @@ def score_training(session: Session, study: str, sources: Sequence[Any]) -> tupl
 
 
 def revisions(session: Session, study: str, old: str | None, new: str | None) -> "pl.DataFrame":
-    """What changed between two opened vintages, within the times that were opened."""
+    """What changed between two opened vintages, within the times and series that were opened."""
     history = session.history()
-    plan = load_plan(session.registry, history.find(study_named(study)))
+    study = history.find(study_named(study))["study"]
     opened: dict[str, tuple[str, Entry]] = {}
-    for opening in history.of(plan.study, "opening"):
+    for opening in history.of(study, "opening"):
         version = history.plan_of(opening)["version"]
         for name, digest in opening["vintages"].items():
             opened[name] = opened[version] = opened[digest] = (digest, opening)
     distinct = list(dict.fromkeys(digest for digest, _ in opened.values()))
     if len(distinct) < 2:
-        raise Refused(f"{plan.study} has fewer than two opened vintages to compare.")
+        raise Refused(f"{study} has fewer than two opened vintages to compare.")
     names = (old or distinct[-2], new or distinct[-1])
     if unknown := [name for name in names if name not in opened]:
         raise Refused(
             f"{unknown[0]} is not an opened vintage. These are:", opened.keys() - distinct
         )
     chosen = [opened[name] for name in names]
-    span = hull(data.span for _, opening in chosen for data in released_by(opening, "outcomes"))
+    spans = [data.span for _, opening in chosen for data in released_by(opening, "outcomes")]
+    plan = load_plan(session.registry, history.plan_of(chosen[-1][1]))
     held = holdings_of(session, history, plan)
     with session.state.scratch() as scratch:
         before, after = (
             stage_vintage(scratch / str(number), session.registry.read_object(digest), held)
             for number, (digest, _) in enumerate(chosen)
         )
-        return within(plan.evaluator.compare_vintages(plan.contract, before, after), span)
+        return _only_opened(plan.evaluator.compare_vintages(plan.contract, before, after), spans)
+
+
+def _only_opened(frame: "pl.DataFrame", spans: Sequence[Span]) -> "pl.DataFrame":
+    numbered = frame.with_row_index("position")
+    kept: set[int] = set()
+    for (name,), rows in numbered.group_by("series"):
+        series = hash_series(Span(series=frozenset([name])))
+        for span in (span for span in spans if span.intersect(series)):
+            kept.update(within(rows, span)["position"])
+    return frame[sorted(kept)]

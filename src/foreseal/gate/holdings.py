@@ -10,7 +10,7 @@ from typing import BinaryIO
 from foreseal.errors import Mismatch
 from foreseal.gate.likeness import RowLibrary, is_rows
 from foreseal.gate.session import Session
-from foreseal.gate.studyfile import DATA_PARTS, Located
+from foreseal.gate.studyfile import DATA_PARTS, Located, on_disk
 from foreseal.gate.worktree import find_study_file
 from foreseal.store.hashing import hash_file, hash_stream
 from foreseal.store.registry import Registry, data_key, file_key
@@ -37,7 +37,7 @@ class Holdings:
                 yield partial(self.registry.backend.open, key)
 
     def copy(self, name: str, digest: str, target: Path) -> bool:
-        """Whether `target` now holds the pinned bytes, which were hashed as they were written."""
+        """Whether the scratch file `target` now holds the pinned bytes, hashed as written."""
         for opener in self.openers(name, digest):
             with opener() as source, target.open("wb") as stream:
                 if hash_stream(source, stream.write) == digest:
@@ -50,7 +50,7 @@ class Holdings:
 
     def _paths(self, name: str, digest: str) -> Iterator[Path]:
         places = [Path(self.known[digest])] if digest in self.known else []
-        places += [self.study_file.parent / name] if self.study_file else []
+        places += [on_disk(self.study_file.parent, name)] if self.study_file else []
         places += [self.state.data_path(digest)] if self.state else []
         return (path for path in places if path.is_file())
 

@@ -1,11 +1,12 @@
 """Refusing outcomes that travel as something else: code, an input, a stand-in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from foreseal.errors import Refused
 from foreseal.gate.likeness import RowLibrary
-from foreseal.gate.studyfile import Located, Terms
+from foreseal.gate.studyfile import Located, Terms, history_among
 from foreseal.gate.vintages import digests_of
+from foreseal.store.log import Entry
 from foreseal.study.contract import Span
 from foreseal.study.footprint import Footprint, file_fingerprints
 from foreseal.study.history import History
@@ -39,13 +40,35 @@ def refuse_outcomes_as_code(
         )
 
 
+def code_of(plan: Entry) -> Footprint:
+    return Footprint(None, file_fingerprints(plan["files"]).union(plan["code"]))
+
+
+def refuse_outcomes_stored_as_code(history: History, outcomes: Footprint, rows: RowLibrary) -> None:
+    stored = {plan["study"] for plan in history.all("plan") if rows.alike(outcomes, code_of(plan))}
+    if stored:
+        raise Refused(
+            "These outcomes are no holdout: the registry stores them among the code of",
+            sorted(stored),
+        )
+
+
+def refuse_inputs_as_code(code: Located, inputs: Mapping[str, str]) -> None:
+    data = file_fingerprints(inputs.values())
+    if names := [name for name, digest in digests_of(code).items() if f"sha256:{digest}" in data]:
+        raise Refused(
+            "Code is stored in the registry and data is not, and these are both:",
+            names,
+            hint="keep inputs out of the pinned code",
+        )
+
+
 def refuse_outcomes_as_inputs(
     terms: Terms, inputs: Located, outcomes: Footprint, rows: RowLibrary
 ) -> None:
-    if terms.built_in:
-        # History may overlap the outcome files: the evaluator releases both only as of an origin.
-        history = tuple(terms.contract.vintage["inputs"])
-        inputs = {name: path for name, path in inputs.items() if not name.startswith(history)}
+    # History may overlap the outcome files: the evaluator releases both only as of an origin.
+    history = history_among(terms, inputs)
+    inputs = {name: path for name, path in inputs.items() if name not in history}
     if names := list(holding(inputs, [outcomes.over(Span())], rows)):
         raise Refused(
             "Inputs may be used again, and these hold the study's outcomes:",

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 
 from foreseal import limits
 from foreseal.store.state import State
-from foreseal.study.footprint import Footprint
+from foreseal.study.footprint import VALUES, Footprint
 from foreseal.study.history import History, released_by
 
 if TYPE_CHECKING:
     from foreseal.tables.overlap import RowSet
 
-_VALUES = "values1:"
 # Neighbouring series, such as two airports' temperatures, often agree on a fifth of their rows.
 _NEARLY_ALL = 0.9
 
@@ -36,9 +35,7 @@ class RowLibrary:
     def add_values(self, rows: "RowSet | None") -> list[str]:
         """Times and values without their series' names: a table, and marked as outcomes too."""
         return [
-            name
-            for table in self.add([rows])
-            for name in (table, _VALUES + table.partition(":")[2])
+            name for table in self.add([rows]) for name in (table, VALUES + table.partition(":")[2])
         ]
 
     def add_files(self, files: Mapping[str, str | Path]) -> list[str]:
@@ -78,8 +75,7 @@ class RowLibrary:
     def same_values(self, one: Footprint, other: Footprint) -> bool:
         """Whether their outcomes are one series under two names, not merely similar ones."""
         ours, theirs = (
-            {name for name in data.fingerprints if name.startswith(_VALUES)}
-            for data in (one, other)
+            {name for name in data.fingerprints if name.startswith(VALUES)} for data in (one, other)
         )
         pairs = product(filter(self.holds, ours), filter(self.holds, theirs))
         return bool(ours & theirs) or any(self._share_rows(*pair, _NEARLY_ALL) for pair in pairs)
@@ -97,6 +93,12 @@ class RowLibrary:
 
         key = _key(fingerprint)
         return self._new[key] if key in self._new else RowSet.from_bytes(self._files.read(key))
+
+
+def values_among(fingerprints: frozenset[str]) -> frozenset[str]:
+    """Those that `add_values` gave."""
+    keys = {_key(name) for name in fingerprints if name.startswith(VALUES)}
+    return frozenset(name for name in fingerprints if _key(name) in keys)
 
 
 def is_rows(fingerprint: str) -> bool:

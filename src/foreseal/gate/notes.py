@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from foreseal.errors import InvalidInput
+from foreseal.gate.access import sign_as_usual
 from foreseal.gate.checking import stand_in_files
 from foreseal.gate.leaks import footprint_of
 from foreseal.gate.likeness import RowLibrary, known_data
@@ -61,16 +62,21 @@ def declare_look(
         seen.append(rows.related(data, known_data(session.state, history)))
     if not seen:
         raise InvalidInput("Say what was looked at.", hint="name a study, a --source or a --file")
+    sign_as_usual(session, history)
     content = Content()
     when = _in_the_past(session, at)
     fields = {
         "at": when and format_instant(when),
         "releases": [
-            data.over(hash_series(span)).to_json() | {"role": "outcomes"} for data in seen
+            data.moved_to(hash_series(span)).to_json() | {"role": "outcomes"} for data in seen
         ],
         "note": add_note(content, "look", text, when),
         "imported": None,
     }
+    if not any(
+        history.outcomes(plan).same_data(data) for plan in history.all("plan") for data in seen
+    ):
+        session.notify("No registered study has that source or data. It counts against later ones.")
     session.state.create()
     rows.keep()
     return session.record(Draft("look", study, fields, content))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from foreseal.errors import Refused
+from foreseal.gate import cautions
 from foreseal.gate.arrivals import arrival_draft, logged_vintages
 from foreseal.gate.earlier_looks import looks_to_import
 from foreseal.gate.likeness import RowLibrary
@@ -23,7 +24,7 @@ from foreseal.store.canonical import digest_of
 from foreseal.store.log import Entry
 from foreseal.store.registry import Content
 from foreseal.study.contract import Analysis, Json
-from foreseal.study.footprint import hash_series, hull, optional_time
+from foreseal.study.footprint import hash_series, hull
 from foreseal.study.history import History
 from foreseal.study.standing import opening_reasons
 from foreseal.times import format_instant
@@ -110,44 +111,15 @@ class Opening:
         session, plan = self.session, self.plan
         entries = trial.scored_by(trial.log.entries[-1])
         submissions = load_submissions(session.registry, history, plan.entry, entries)
-        absent = set(plan.design.submitted_models).difference(*(s.models for s in submissions))
-        if absent:
-            session.ask(f"No predictions were submitted for {', '.join(sorted(absent))}.")
-        elif gaps := plan.evaluator.gaps(plan.contract, submissions):
-            session.ask(" ".join(gaps))
+        cautions.confirm_predictions(session, plan, submissions)
         scored = releases["outcomes"].over(hash_series(hull(a.scored for a in self.analyses)))
         confirm_exposure(session, history, releases, None if self.exploratory else scored)
         if self.exploratory:
-            self._confirm_spoiling(history, releases)
-        elif self.arrival:
-            self._confirm_completeness(self.arrival)
-
-    def _confirm_spoiling(self, history: History, releases: Releases) -> None:
-        """Cutoffs are cumulative, so a second look at opened outcomes costs the later ones."""
-        plan = self.plan.entry
-        spoilt = any(o["purpose"] == "exploratory" for o in history.under(plan, "opening"))
-        if history.finished(plan) and not spoilt:
-            for analysis in history.pending(plan):
-                if analysis.scored.intersect(releases["outcomes"].span):
-                    self.session.ask(
-                        f"This makes the remaining analyses of {plan['study']} exploratory."
-                    )
-
-    def _confirm_completeness(self, arrival: Pinned) -> None:
-        """A weekly job must not spend the last analysis on a file that nobody updated."""
-        last, through = self.analyses[-1], arrival.fields["through"]
-        if last is not self.plan.design.analyses[-1] or last.id not in through:
+            cautions.confirm_spoiling(session, history, plan, releases["outcomes"].span)
             return
-        reached = optional_time(through[last.id])
-        if reached is None:
-            raise Refused(
-                f"The outcome files hold nothing for the analysis {last.id}.",
-                hint=f"update them, or log them as they are: foreseal vintage {self.plan.study}",
-            )
-        if last.scored.last and reached < last.scored.last:
-            self.session.ask(
-                f"The outcomes end at {format_instant(reached)}, before the last planned target."
-            )
+        cautions.confirm_start(session, history, plan, self.analyses[-1], self.vintages())
+        if self.arrival:
+            cautions.confirm_end(session, plan, self.analyses[-1], self.arrival.fields)
 
 
 def opening_fields(session: Session, history: History, plan: Plan, releases: Releases) -> Json:

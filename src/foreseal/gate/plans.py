@@ -6,7 +6,7 @@ from pathlib import Path
 from foreseal.errors import Refused
 from foreseal.evaluators import evaluator_for
 from foreseal.gate.session import Session
-from foreseal.gate.studyfile import STORED_PARTS, Terms, read_document
+from foreseal.gate.studyfile import FILE_PARTS, STORED_PARTS, Terms, read_document
 from foreseal.store.canonical import canonical_bytes, digest_of
 from foreseal.store.log import Entry
 from foreseal.store.registry import Registry
@@ -15,7 +15,7 @@ from foreseal.study.footprint import hash_series, span_to_json
 from foreseal.study.history import History
 from foreseal.times import format_instant
 
-ARTIFACTS = (*STORED_PARTS, "vintage")
+ARTIFACTS = (*FILE_PARTS, "vintage")
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,14 @@ class Plan(Terms):
         parts = (self.artifacts[part]["files"] for part in STORED_PARTS)
         return {name: digest for files in parts for name, digest in files.items()}
 
+    @property
+    def family_files(self) -> dict[str, str]:
+        return dict(self.artifacts["family"]["files"])
+
     def fields(self) -> Json:
         """Everything that a later version could change, for comparing."""
         vintage = self.artifacts["vintage"]
-        files = {part: self.artifacts[part]["files"] for part in STORED_PARTS}
+        files = {part: self.artifacts[part]["files"] for part in FILE_PARTS}
         files["vintage"] = vintage["outcomes"] | vintage["inputs"]
         return {
             part: self.artifacts[part]["settings"] | {"files": files[part]} for part in ARTIFACTS

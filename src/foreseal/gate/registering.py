@@ -12,7 +12,7 @@ from foreseal.gate.notes import add_note
 from foreseal.gate.plans import load_plan, summary_of
 from foreseal.gate.session import Draft, Session
 from foreseal.gate.stamps import stamp_if_required
-from foreseal.gate.studyfile import STORED_PARTS, StudyFile
+from foreseal.gate.studyfile import FILE_PARTS, StudyFile
 from foreseal.gate.verifying import require_intact
 from foreseal.gate.worktree import differences, remember_study_file
 from foreseal.store.log import Entry
@@ -25,16 +25,15 @@ def register(session: Session, study: StudyFile, reason: str | None) -> tuple[En
     """The plan's entry, and whether it is new."""
     name = study.contract.study
     history = session.history()
+    session.sign_as_registered(history, name)
     entry = None
     if _is_new(session, history, study, reason):
         entry = _log_plan(session, propose(session, history, study), reason)
     history = session.history()
     plan = entry or history.find(name)
-    remember_study_file(session, history, name, study.path)
-    if entry or session.key:
-        session.state.prefer(
-            history.log, name, {"key": session.key and str(session.key.absolute())}
-        )
+    remember_study_file(session, history, plan, study.path)
+    if session.key:
+        session.state.prefer(history.log, name, {"key": str(session.key.absolute())})
     stamp_if_required(session, study, plan)
     return plan, entry is not None
 
@@ -64,6 +63,7 @@ def _log_plan(session: Session, proposal: Proposal, reason: str | None) -> Entry
             "plan": _add_artifacts(content, session, proposal, current),
             "note": add_note(content, "reason", reason) if reason else None,
             "outcomes": outcomes.to_json(),
+            "code": proposal.code_rows,
         }
         if uncopied := proposal.vintage.keep_copies(session.state):
             session.notify(
@@ -106,13 +106,18 @@ def _add_artifacts(
 ) -> str:
     study = proposal.study
     named = {"study": study.contract.study, "version": study.contract.version}
-    extras: dict[str, Json] = {"protocol": named, "family": {"tests": list(study.design.tests)}}
+    extras: dict[str, Json] = {
+        "protocol": named,
+        "family": {"tests": list(study.design.tests), "files": proposal.family},
+    }
     binding: Json = {"vintage": content.add_object("vintage", proposal.vintage.fields)}
-    for part in STORED_PARTS:
+    for part in FILE_PARTS:
         fields = {
             "method": study.evaluator.method,
             "settings": getattr(study.contract, part),
-            "files": {name: content.add_file(raw) for name, raw in proposal.stored[part].items()},
+            "files": {
+                name: content.add_file(raw) for name, raw in proposal.stored.get(part, {}).items()
+            },
         }
         binding[part] = content.add_object(part, fields | extras.get(part, {}))
     binding["supersedes"] = current and current["plan"]

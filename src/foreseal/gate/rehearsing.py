@@ -1,6 +1,5 @@
 """`rehearse`: the study's code as it is now, on stand-in data, with nothing logged."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,17 +7,21 @@ from pathlib import Path
 from foreseal.errors import Failed, InvalidInput
 from foreseal.gate import leaks
 from foreseal.gate.checking import propose, refuse_real_outcomes, stand_in_files
+from foreseal.gate.earlier_looks import look_at
 from foreseal.gate.holdings import Holdings
+from foreseal.gate.likeness import RowLibrary, values_among
 from foreseal.gate.plans import summary_of
 from foreseal.gate.recording import as_exploratory, last_words
 from foreseal.gate.running import private_folders, sandbox_for
 from foreseal.gate.session import Session
 from foreseal.gate.staging import stage_code, stage_vintage
-from foreseal.gate.studyfile import Located, StudyFile, files_in
+from foreseal.gate.studyfile import Located, StudyFile, files_in, history_among
 from foreseal.gate.submitting import load_submissions
-from foreseal.gate.vintages import pin_vintage
+from foreseal.gate.vintages import outcomes_of, pin_vintage
+from foreseal.store.folder import copy_file
 from foreseal.study.contract import Json
 from foreseal.study.opened import _GATE_KEY, Findings, OpenedPlan, RunFailed
+from foreseal.times import format_instant
 
 
 def rehearse(
@@ -29,20 +32,24 @@ def rehearse(
     files = _in_place_of_outcomes(study, proposal.vintage.fields["seal"], stand_in)
     refuse_real_outcomes(history, proposal, files, "The stand-in")
     pinned = pin_vintage(study, proposal.rows, files, study.files("inputs"))
-    inputs = leaks.footprint_of(study.files("inputs"), proposal.rows)
     if study.built_in:
         # Read as history, an input could supply the very outcomes that the stand-in lacks.
-        refuse_real_outcomes(history, proposal, study.files("inputs") | files, "An input")
+        refuse_real_outcomes(
+            history, proposal, history_among(study, study.files("inputs")) | files, "An input"
+        )
     else:
+        inputs = leaks.footprint_of(study.files("inputs"), proposal.rows)
         leaks.refuse_unopened(history, inputs, proposal.rows, "An input")
     plan = history.current(study.contract.study)
     submissions = []
     if plan and plan["terms"] == summary_of(study)["terms"]:
         entries = history.submissions(plan, exploratory=True)
         submissions = load_submissions(session.registry, history, plan, entries)
+    _remember(session, study, pinned.fields, proposal.rows)
     with session.state.scratch() as scratch:
         code = {name: raw for files in proposal.stored.values() for name, raw in files.items()}
-        folder = stage_code(scratch, code)
+        members = {name: Path(path).read_bytes() for name, path in study.files("family").items()}
+        folder = stage_code(scratch, code | members)
         held = Holdings(session.registry, known=pinned.paths)
         data = stage_vintage(scratch / "data", pinned.fields, held)
         analyses = study.design.analyses
@@ -65,6 +72,18 @@ def rehearse(
     return replace(as_exploratory(findings), outputs={})
 
 
+def _remember(session: Session, study: StudyFile, vintage: Json, rows: RowLibrary) -> None:
+    """Outcomes that are sealed or yet to arrive pass as a stand-in, until they turn up."""
+    seen = replace(outcomes_of(study, vintage), source=None)
+    if study.built_in:
+        # The stand-in's history may well be the real one.
+        seen = replace(seen, fingerprints=values_among(seen.fingerprints))
+    session.state.create()
+    rows.keep()
+    look = look_at([seen], format_instant(session.now()), None)
+    session.state.remember_rehearsal(session.unlogged(look))
+
+
 def _in_place_of_outcomes(study: StudyFile, seal: Json | None, paths: Sequence[Path]) -> Located:
     """Users' code opens the outcomes by name, so each stand-in takes the name of one."""
     files = stand_in_files(paths)
@@ -80,7 +99,6 @@ def _in_place_of_outcomes(study: StudyFile, seal: Json | None, paths: Sequence[P
 
 
 def _copy_out(outputs: Mapping[str, Path], folder: Path | None) -> None:
-    for name, path in outputs.items() if folder else ():
-        assert folder is not None
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, folder / name)
+    if folder:
+        for name, path in outputs.items():
+            copy_file(path, folder / name)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from foreseal.gate.leaks import code_of
 from foreseal.gate.likeness import RowLibrary, known_data
 from foreseal.gate.plans import Plan
 from foreseal.gate.session import Session
 from foreseal.gate.vintages import inputs_of, outcomes_of
 from foreseal.study.contract import Analysis, Json, Span
-from foreseal.study.footprint import Footprint, file_fingerprints, hash_series, hull, optional_time
+from foreseal.study.footprint import Footprint, hash_series, hull, optional_time
 from foreseal.study.history import History
 from foreseal.study.unopened import unopened
 from foreseal.times import MICROSECOND
@@ -25,7 +26,7 @@ def releases_for(
     inputs = Footprint(span=span).joined(inputs_of(v, span) for v in vintages.values())
     releases = {"outcomes": first.joined(others).over(span), "inputs": inputs}
     if plan.design.program is not None:
-        releases["code"] = Footprint(None, file_fingerprints(plan.stored_files.values()))
+        releases["code"] = code_of(plan.entry)
     return {role: data for role, data in releases.items() if data.source or data.fingerprints}
 
 

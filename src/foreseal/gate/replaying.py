@@ -51,7 +51,8 @@ def replay(
             staged[digest] = _stage(held, history, opening, vintage, scratch / digest, identity)
     data = {name: staged.get(digest, Data({})) for name, digest in opening["vintages"].items()}
     recorded = {} if runs_code else _recorded(held, plan, result, scratch / "recorded")
-    folder = stage_plan(registry, plan, scratch)
+    _require_at_hand(held, plan.family_files, "give the data with --data")
+    folder = stage_plan(held, plan, scratch)
     try:
         sandbox = sandbox_for(plan, folder, []) if runs_code else None
     except ForesealError as error:

@@ -1,6 +1,5 @@
 """`restore`: put pinned bytes back in the work tree, keeping whatever they replace."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from foreseal.gate.holdings import Holdings
 from foreseal.gate.plans import current_plan
 from foreseal.gate.session import Session
 from foreseal.gate.worktree import differences, find_study_file
-from foreseal.store.folder import writing
+from foreseal.store.folder import copy_file
 from foreseal.study.names import portable_name
 
 KEPT = ".foreseal-replaced"
@@ -29,7 +28,8 @@ def restore(session: Session, study: str) -> Restored:
     study_file = find_study_file(session, history, plan.binding, study) or recorded
     found = {d.name: d.pinned for d in differences(session, history, plan, study_file)}
     if study_file.name in found:
-        found[study_file.name] = session.state.preferences(history.log, plan.study).get("text", "")
+        texts = session.state.preferences(history.log, plan.study).get("text", {})
+        found[study_file.name] = texts.get(plan.digest, "")
     kept = study_file.parent / KEPT / session.now().strftime("%Y%m%dT%H%M%S.%f")
     if outside := [name for name in found if portable_name(name).startswith("../")]:
         # A registry from elsewhere must not choose unasked where this machine writes.
@@ -46,8 +46,7 @@ def restore(session: Session, study: str) -> Restored:
             if digest is None:
                 target.unlink()
                 continue
-            with writing(target) as stream, pinned.open("rb") as source:
-                shutil.copyfileobj(source, stream)
+            copy_file(pinned, target)
     if absent:
         raise Mismatch(
             "No copy of the pinned bytes is held here, so these were left alone:", absent
@@ -56,7 +55,6 @@ def restore(session: Session, study: str) -> Restored:
 
 
 def _keep(path: Path, folder: Path, name: str) -> None:
-    with writing(folder / name.replace("../", "")) as stream, path.open("rb") as source:
-        shutil.copyfileobj(source, stream)
+    copy_file(path, folder / name.replace("../", ""))
     # It may be data, which must not reach git.
     (folder.parent / ".gitignore").write_bytes(b"*\n")

@@ -12,11 +12,12 @@ from foreseal.gate.holdings import Holdings, learn_rows
 from foreseal.gate.likeness import RowLibrary
 from foreseal.gate.opening import Opening
 from foreseal.gate.plans import Plan, current_plan
+from foreseal.gate.preflight import require_importable
 from foreseal.gate.recording import Recorded, load_findings, record_failure, record_result
 from foreseal.gate.schedule import exploratory_analyses, is_due, scheduled_analyses
 from foreseal.gate.sealed import require_key, unseal_opened
 from foreseal.gate.session import Draft, Session
-from foreseal.gate.staging import stage_code, stage_vintage
+from foreseal.gate.staging import stage_code, stage_files, stage_vintage
 from foreseal.gate.studyfile import Terms
 from foreseal.gate.submitting import load_submissions
 from foreseal.gate.verifying import require_intact, require_unchanged
@@ -65,8 +66,10 @@ def private_folders(session: Session, terms: Terms, study_file: Path) -> list[Pa
     return [study_file.parent, session.folder, session.state.root, *folders]
 
 
-def stage_plan(registry: Registry, plan: Plan, scratch: Path) -> Path:
-    return stage_code(scratch, {n: registry.read_file(d) for n, d in plan.stored_files.items()})
+def stage_plan(held: Holdings, plan: Plan, scratch: Path) -> Path:
+    files = {name: held.registry.read_file(digest) for name, digest in plan.stored_files.items()}
+    members = stage_files(scratch / "family", plan.family_files, held)
+    return stage_code(scratch, files | {name: path.read_bytes() for name, path in members.items()})
 
 
 def opened_plan(
@@ -127,9 +130,13 @@ def _run_once(
     drafts_for(history)
     vintages = intent.vintages()
     with state.scratch() as scratch:
-        folder = stage_plan(session.registry, plan, scratch)
-        sandbox = sandbox_for(plan, folder, private_folders(session, plan, study_file))
         held = Holdings(session.registry, state, study_file, arrival.paths if arrival else {})
+        folder = stage_plan(held, plan, scratch)
+        sandbox = sandbox_for(plan, folder, private_folders(session, plan, study_file))
+        if sandbox and plan.design.functions:
+            require_importable(
+                sandbox, plan.design.functions, stage_plan(held, plan, scratch / "trial")
+            )
         distinct = {id(vintage): vintage for vintage in vintages.values()}
         staged = {key: stage_vintage(scratch / str(key), v, held) for key, v in distinct.items()}
         for key, vintage in distinct.items():

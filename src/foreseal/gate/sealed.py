@@ -63,6 +63,7 @@ def seal(study: StudyFile, recipients: Sequence[str], statement: Path) -> None:
     fields = {
         "source": study.contract.vintage["source"],
         "reading": reading_of(study.contract.vintage),
+        "terms": study.design.outcome_terms,
         "columns": list(survey.columns or dict.fromkeys(headers)),
         "holds": span_to_json(survey.span),
         "files": files,

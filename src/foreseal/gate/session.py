@@ -116,6 +116,10 @@ class Session:
             log.add(self._entry(log, draft, None))
         return History(log)
 
+    def unlogged(self, draft: Draft) -> Entry:
+        """An entry of no registry, for the state folder alone."""
+        return self._entry(Log(self.registry.read_checked), draft, None)
+
     def append(self, decide: Callable[[History], Sequence[Draft]]) -> Entry | None:
         """Log what `decide` asks for, on the very head that it saw. Returns the last entry."""
         while True:

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from foreseal.errors import Mismatch, Refused
 from foreseal.gate.arrivals import logged_vintages
 from foreseal.gate.exports import holdings_of, log_export
+from foreseal.gate.likeness import RowLibrary, known_data
 from foreseal.gate.plans import Plan, current_plan, load_plan
 from foreseal.gate.session import Session
-from foreseal.gate.studyfile import DATA_PARTS
-from foreseal.gate.vintages import inputs_of, outcomes_of
+from foreseal.gate.studyfile import DATA_PARTS, history_among
+from foreseal.gate.vintages import outcomes_of
 from foreseal.limits import MIB
 from foreseal.store.registry import data_key
 from foreseal.study.contract import Json, Span
-from foreseal.study.footprint import Footprint, hash_series, hull, span_from_json
+from foreseal.study.footprint import Footprint, file_fingerprints, hash_series, hull, span_from_json
 from foreseal.study.history import released_by
+from foreseal.study.opened import Data
 from foreseal.study.unopened import unopened
 from foreseal.times import MICROSECOND
 from foreseal.trust.signing import holds_private_key
@@ -45,19 +47,19 @@ def export_opened_data(session: Session, study: str) -> Exportable:
         released = [data for opening in openings for data in released_by(opening)]
         for digest in sorted(opened | {plan.binding["vintage"]}):
             vintage = registry.read_object(digest)
-            names = {d: name for part in DATA_PARTS for name, d in vintage[part].items()}
-            whole = _whole(plan, vintage, released)
-            # A command's data has no known range, so its source's name would match everything.
-            held = whole if plan.built_in else replace(whole, source=None)
-            if digest not in opened or any(map(held.overlaps, waiting)):
-                withheld |= names
-                continue
-            files |= names
-            if plan.built_in and vintage["seal"] is None:
-                span = hull(data.span for data in released if data.source)
-                logged |= log_export(
-                    session, plan, [whole.over(s) for s in _outside(whole.span, span)]
-                )
+            for names, whole in _parts(session, plan, vintage) if digest in opened else ():
+                if any(map(whole.overlaps, waiting)):
+                    withheld |= names
+                    continue
+                files |= names
+                if plan.built_in and whole.fingerprints:
+                    span = hull(data.span for data in released if data.source)
+                    beyond = [whole.moved_to(part) for part in _outside(whole.span, span)]
+                    logged |= log_export(session, plan, beyond)
+            if digest not in opened:
+                withheld |= {d: name for part in DATA_PARTS for name, d in vintage[part].items()}
+        if openings:
+            files |= {digest: name for name, digest in plan.family_files.items()}
     for kind in ("result", "failure"):
         for entry in history.of(study, kind):
             for name, digest in registry.read_object(entry[kind])["outputs"].items():
@@ -66,11 +68,30 @@ def export_opened_data(session: Session, study: str) -> Exportable:
     return Exportable(files, sorted({n for d, n in withheld.items() if d not in files}), logged)
 
 
-def _whole(plan: Plan, vintage: Json, released: list[Footprint]) -> Footprint:
-    """All that a vintage's files hold, with what its openings found them to resemble."""
-    span = hash_series(span_from_json(vintage["holds"]))
-    data = outcomes_of(plan, vintage).joined([inputs_of(vintage, span)]).over(span)
-    return replace(data, akin=Footprint().joined(released).akin)
+def _parts(
+    session: Session, plan: Plan, vintage: Json
+) -> Iterator[tuple[dict[str, str], Footprint]]:
+    """A vintage's outcomes, history and other inputs: names by digest, and all that they hold."""
+    history = session.history()
+    outcomes = outcomes_of(plan, vintage).over(hash_series(span_from_json(vintage["holds"])))
+    # A command's data has no known range, so its source's name would match everything.
+    source = outcomes.source if plan.built_in else None
+    parts = [
+        (vintage["outcomes"], Footprint() if vintage["seal"] else replace(outcomes, source=source))
+    ]
+    rows, held = RowLibrary(session.state), holdings_of(session, history, plan)
+    earlier = history_among(plan, vintage["inputs"])
+    others = {name: digest for name, digest in vintage["inputs"].items() if name not in earlier}
+    for pinned in filter(None, (earlier, others)):
+        paths = {name: path for name, digest in pinned.items() if (path := held.path(name, digest))}
+        data = Footprint(None, file_fingerprints(pinned.values()).union(rows.add_files(paths)))
+        if pinned is earlier and len(paths) == len(pinned):
+            span = plan.evaluator.glance(plan.contract, Data(paths)).span
+            data = replace(data, source=source, span=hash_series(span))
+        parts.append((pinned, data))
+    for pinned, data in parts:
+        related = rows.related(data, known_data(session.state, history))
+        yield {digest: name for name, digest in pinned.items()}, related
 
 
 def _outside(whole: Span, opened: Span) -> Iterator[Span]:
@@ -89,10 +110,16 @@ def share(session: Session, study: str) -> int:
     plan = current_plan(session, history, study)
     digests = {plan.binding["vintage"], *logged_vintages(history, plan).values()}
     vintages = [registry.read_object(digest) for digest in digests]
-    if history.pending(plan.entry) and any(v["outcomes"] and not v["seal"] for v in vintages):
-        session.ask("Anyone who can read the registry could then read the unsealed outcomes.")
+    parts = [data for vintage in vintages for _, data in _parts(session, plan, vintage)]
+    exposed = [p["study"] for p, waiting in unopened(history) if any(map(waiting.overlaps, parts))]
+    if exposed:
+        session.ask(
+            "Anyone who can read the registry could then read the unsealed, unopened outcomes of "
+            f"{', '.join(exposed)}."
+        )
     held = holdings_of(session, history, plan)
     files = {d: name for v in vintages for part in DATA_PARTS for name, d in v[part].items()}
+    files |= {digest: name for name, digest in plan.family_files.items()}
     for digest, name in files.items():
         if not registry.holds(data_key(digest)):
             path = held.path(name, digest)

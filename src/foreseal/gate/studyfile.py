@@ -1,7 +1,7 @@
 """A study file on disk, and the files that it names."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +11,16 @@ from foreseal.evaluators import CURRENT_METHODS, evaluator_for
 from foreseal.evaluators.interface import Evaluator
 from foreseal.store import schemas
 from foreseal.store.folder import files_below
+from foreseal.store.hashing import read_small
+from foreseal.store.receipts import is_head
+from foreseal.store.registry import HEAD
 from foreseal.study.contract import Contract, Design, Json
 from foreseal.study.names import portable_name
 from foreseal.study.parsing import contract_from, parse_study_file
 
-STORED_PARTS = ("protocol", "candidates", "family")
+STORED_PARTS = ("protocol", "candidates")
+# A membership table is made from data and may carry some along, so it is pinned but not stored.
+FILE_PARTS = (*STORED_PARTS, "family")
 DATA_PARTS = ("outcomes", "inputs")
 SEAL_SUFFIX = ".seal.json"
 _LITTER = frozenset({"__pycache__", "Thumbs.db", "desktop.ini"})
@@ -95,7 +100,7 @@ def locate(study_file: Path, names: Iterable[str]) -> tuple[Located, list[str]]:
     found: Located = {}
     absent = []
     for name in names:
-        path = study_file.parent / name
+        path = on_disk(study_file.parent, name)
         if path.is_file():
             found[name] = str(path)
             if name.endswith(SEAL_SUFFIX):
@@ -110,14 +115,31 @@ def locate(study_file: Path, names: Iterable[str]) -> tuple[Located, list[str]]:
     return found, absent
 
 
+def history_among(terms: Terms, inputs: Mapping[str, str]) -> dict[str, str]:
+    """The inputs that a built-in evaluator reads as earlier outcomes, unlike a feature table."""
+    declared = [portable_name(path) for path in terms.contract.vintage["inputs"]]
+    folders = tuple(f"{name}/" for name in declared)
+    chosen = [name for name in inputs if name in declared or name.startswith(folders)]
+    return {name: inputs[name] for name in chosen} if terms.built_in else {}
+
+
+def on_disk(folder: Path, name: str) -> Path:
+    """A file copied from macOS keeps its accents decomposed."""
+    path, decomposed = folder / name, folder / unicodedata.normalize("NFD", name)
+    return decomposed if decomposed != path and decomposed.exists() else path
+
+
 def sealed_folder(statement: str) -> str:
     return f"{statement.removesuffix(SEAL_SUFFIX)}.sealed"
 
 
 def files_in(folder: Path, name: str) -> Located:
-    """Leaves out hidden files, such as `.env`, and what Python or a file manager leaves behind."""
+    """Leaves out registries, hidden files such as `.env`, and what other programs leave behind."""
     prefix, root = "" if name == "." else f"{name}/", f"{folder}/"
     below = files_below(folder, _LITTER.__contains__)
+    heads = (file for file in below if file.endswith(HEAD) and is_head(read_small(root + file)))
+    if registries := tuple(head.removesuffix(HEAD) for head in heads):
+        below = [file for file in below if not file.startswith(registries)]
     return {unicodedata.normalize("NFC", prefix + file): root + file for file in sorted(below)}
 
 

@@ -1,7 +1,7 @@
 """Pinning data: digests, a survey of what it holds, and the fingerprints of its rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from foreseal.study.footprint import (
     hash_series,
     hash_source,
     hull,
+    span_from_json,
     span_to_json,
 )
 from foreseal.study.opened import Data
@@ -66,15 +67,19 @@ def pin_vintage(
     terms: Terms, rows: RowLibrary, outcomes: Located, inputs: Located, exclude: Sequence[Json] = ()
 ) -> Pinned:
     digests = {"outcomes": digests_of(outcomes), "inputs": digests_of(inputs)}
+    if outcomes and not file_fingerprints(digests["outcomes"].values()):
+        raise InvalidInput("The outcome files are empty:", outcomes)
     seal = _seal_among(terms, outcomes, digests["outcomes"])
     plain = {} if seal else outcomes
     data = Data(as_paths(plain), as_paths(inputs), exclude)
     survey = terms.evaluator.survey(terms.contract, data) if plain else Survey()
     analyses = terms.design.analyses
-    scored = rows.add_values(_rows_within(survey, hull(analysis.scored for analysis in analyses)))
+    scored = rows.add_values(
+        rows_within(survey.rows, hull(analysis.scored for analysis in analyses))
+    )
     # History is often shared between studies, so it identifies no holdout: it is an input.
     history = rows.add_values(
-        _rows_within(survey, hull(analysis.released for analysis in analyses))
+        rows_within(survey.rows, hull(analysis.released for analysis in analyses))
     )
     fields = {
         "method": terms.evaluator.method,
@@ -120,12 +125,12 @@ def _fingerprints(vintage: Json, part: str) -> frozenset[str]:
     return file_fingerprints(vintage[part].values()).union(vintage["rows"][part])
 
 
-def _rows_within(survey: Survey, span: Span) -> "RowSet | None":
-    if survey.rows is None:
+def rows_within(frame: "pl.DataFrame | None", span: Span) -> "RowSet | None":
+    if frame is None:
         return None
     from foreseal.tables.overlap import row_set_of_frame
 
-    return row_set_of_frame(within(survey.rows, span))
+    return row_set_of_frame(within(frame, span))
 
 
 def _seal_among(terms: Terms, outcomes: Located, digests: dict[str, str]) -> Json | None:
@@ -141,11 +146,21 @@ def _seal_among(terms: Terms, outcomes: Located, digests: dict[str, str]) -> Jso
             f"The outcomes must be exactly {name} and the sealed files that it lists.",
             hint="copy the custodian's files unchanged, and put unsealed data under `inputs`",
         )
-    settings = terms.contract.vintage
-    stated = seal["reading"] | {"source": seal["source"]}
-    if wrong := [key for key, value in stated.items() if settings.get(key) != value]:
-        raise InvalidInput(
-            f"The study does not read the outcomes as {name} says that they were validated.",
-            (f"vintage.{key} must be {stated[key]!r}" for key in wrong),
-        )
+    if conflicts := list(_conflicts(terms, seal)):
+        raise InvalidInput(f"The study does not fit the outcomes that {name} describes.", conflicts)
     return seal
+
+
+def _conflicts(terms: Terms, seal: Json) -> Iterator[str]:
+    """Once the outcomes are decrypted, the opening is on record, so these are found now."""
+    for key, value in (seal["reading"] | {"source": seal["source"]}).items():
+        if terms.contract.vintage.get(key) != value:
+            yield f"vintage.{key} must be {value!r}"
+    for key, value in seal["terms"].items():
+        if terms.design.outcome_terms.get(key) != value:
+            yield f"protocol: {key} must be {value!r}"
+    holds, scored = span_from_json(seal["holds"]), hull(a.scored for a in terms.design.analyses)
+    if not holds.intersect(replace(scored, series=None)):
+        yield f"they run from {seal['holds']['first']} to {seal['holds']['last']}, outside the plan"
+    if holds.series and scored.series and (absent := scored.series - holds.series):
+        yield f"they lack the series {', '.join(sorted(absent))}"

@@ -8,10 +8,11 @@ from foreseal import limits
 from foreseal.errors import InvalidInput, Mismatch
 from foreseal.gate.plans import Plan
 from foreseal.gate.session import Session
-from foreseal.gate.studyfile import STORED_PARTS, Located, locate, read_document
+from foreseal.gate.studyfile import FILE_PARTS, Located, locate, read_document
 from foreseal.gate.vintages import digests_of
 from foreseal.store import schemas
 from foreseal.store.canonical import digest_of
+from foreseal.store.log import Entry
 from foreseal.store.registry import data_key
 from foreseal.study.changes import changes
 from foreseal.study.contract import Contract, Json
@@ -44,7 +45,6 @@ def find_study_file(session: Session, history: History, plan: Json, given: str =
         session.folder and session.folder.parent / recorded,
         recorded,
         Path(recorded).name,
-        *remembered.values(),
     ]
     paths = (Path(candidate) for candidate in candidates if candidate)
     return next((path.absolute() for path in paths if path.is_file()), None)
@@ -61,13 +61,15 @@ def require_study_file(session: Session, history: History, plan: Plan, given: st
     return path
 
 
-def remember_study_file(session: Session, history: History, study: str, path: Path) -> None:
-    known = session.state.preferences(history.log, study).get("study_file", {})
-    content = path.read_bytes()
+def remember_study_file(session: Session, history: History, plan: Entry, path: Path) -> None:
+    known = session.state.preferences(history.log, plan["study"]).get("study_file", {})
+    digest = digest_of(path.read_bytes())
     session.state.create()
-    session.state.keep_data(path, digest_of(content))
+    session.state.keep_data(path, digest)
     places = known | {session.registry.backend.location: str(path)}
-    session.state.prefer(history.log, study, {"study_file": places, "text": digest_of(content)})
+    session.state.prefer(
+        history.log, plan["study"], {"study_file": places, "text": {plan["plan"]: digest}}
+    )
 
 
 def differences(
@@ -75,7 +77,7 @@ def differences(
 ) -> list[Difference]:
     found = list(_contract_differences(plan, study_file))
     vintage = plan.artifacts["vintage"]
-    pins = {part: plan.artifacts[part]["files"] for part in STORED_PARTS}
+    pins = {part: plan.artifacts[part]["files"] for part in FILE_PARTS}
     pins["inputs"] = vintage["inputs"]
     if _outcomes_must_stay(history, plan):
         pins["outcomes"] = vintage["outcomes"]

@@ -257,6 +257,6 @@ def _pinned_data(registry: Registry, content: list[str]) -> set[str]:
     parts = (
         artifact.get(part, {})
         for artifact in artifacts
-        for part in ("outcomes", "inputs", "outputs")
+        for part in ("outcomes", "inputs", "files", "outputs")
     )
     return {data_key(digest) for files in parts for digest in files.values()}

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from foreseal.errors import InvalidInput, Mismatch
+from foreseal.errors import Mismatch
+from foreseal.gate.destinations import require_free
 from foreseal.gate.exports import holdings_of
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.plans import load_plan, study_named
@@ -61,8 +62,7 @@ def derived_files(
 
 
 def write_bundle(session: Session, reference: str, path: Path, *, with_data: bool) -> Bundle:
-    if path.is_dir():
-        raise InvalidInput(f"{path} is a folder.", hint="name the zip file to write")
+    require_free(session, reference, path, ".zip")
     history, registry = session.history(), session.registry
     study = history.find(study_named(reference))["study"]
     require_intact(session, history, study)

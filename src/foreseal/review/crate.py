@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from foreseal.gate.studyfile import STORED_PARTS
+from foreseal.gate.studyfile import FILE_PARTS
 from foreseal.review.report.dossier import Dossier
 from foreseal.review.report.words import listed, tally
 from foreseal.store.registry import Registry, data_key, file_key, object_key
@@ -77,7 +77,7 @@ def _descriptions(dossier: Dossier) -> Iterator[tuple[str, str]]:
     for entry in dossier.versions:
         if plan := dossier.plan_at(entry):
             yield object_key(plan.digest), f"The plan of {plan.label}"
-            for part in (*STORED_PARTS, "vintage"):
+            for part in (*FILE_PARTS, "vintage"):
                 yield object_key(plan.binding[part]), f"The {part} of {plan.label}"
             yield from ((file_key(digest), name) for name, digest in plan.stored_files.items())
             for role in ("outcomes", "inputs"):

@@ -3,16 +3,20 @@
 from pathlib import Path
 
 from foreseal.errors import InvalidInput
+from foreseal.gate.destinations import require_free
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.session import Session
 from foreseal.review.results import latest_result, load_result
-from foreseal.review.tabulating import write_tables
+from foreseal.review.tabulating import TABLES, write_tables
+from foreseal.store.folder import copy_file
 from foreseal.study.names import portable_name
 
 
 def export_study(session: Session, reference: str, folder: Path, table_format: str) -> list[Path]:
     if table_format not in ("csv", "parquet"):
         raise InvalidInput(f"{table_format!r} is neither csv nor parquet.")
+    for table in TABLES:
+        require_free(session, reference, folder / f"{table}.{table_format}")
     history, registry = session.history(), session.registry
     failures = history.under(history.find(reference), "failure")
     written, last = [], None
@@ -23,11 +27,11 @@ def export_study(session: Session, reference: str, folder: Path, table_format: s
         last = failures[-1]
     assert last is not None
     held = Holdings(registry, session.state)
-    for name, digest in registry.read_object(last[last.kind])["outputs"].items():
-        target = folder / "outputs" / portable_name(name).replace("../", "")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if held.copy(name, digest, target):
-            written.append(target)
-        else:
-            session.notify(f"{name} is kept only by whoever ran the study.")
+    with session.state.scratch() as scratch:
+        for name, digest in registry.read_object(last[last.kind])["outputs"].items():
+            if held.copy(name, digest, scratch / digest):
+                written.append(folder / "outputs" / portable_name(name).replace("../", ""))
+                copy_file(scratch / digest, written[-1])
+            else:
+                session.notify(f"{name} is kept only by whoever ran the study.")
     return written

@@ -38,6 +38,7 @@ _COLUMNS = {
     | {"held": pl.Boolean}
     | _typed(pl.String, "otherwise sentence"),
 }
+TABLES = tuple(_COLUMNS)
 _SUFFIXES = (".csv", ".parquet")
 # A spreadsheet set to another separator starts a new cell after a semicolon, tab or line end.
 _FORMULA = r'(^|[;\t\r\n])([\s"]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])'
@@ -75,10 +76,23 @@ def write_frame(frame: pl.DataFrame, path: Path) -> None:
 def write_tables(result: Json, folder: Path, table_format: str) -> list[Path]:
     if folder.is_file():
         raise InvalidInput(f"{folder} is a file.", hint="name a folder for the tables")
-    paths = [folder / f"{table}.{table_format}" for table in _COLUMNS]
-    for path in paths:
-        write_frame(frame_of(result, path.stem), path)
-    return paths
+    frames = {folder / f"{table}.{table_format}": frame_of(result, table) for table in TABLES}
+    for path, frame in frames.items():
+        if path.exists() and _columns_in(path) != frame.columns:
+            raise InvalidInput(
+                f"{path} exists, and is not an earlier export.", hint="name another folder"
+            )
+    for path, frame in frames.items():
+        write_frame(frame, path)
+    return list(frames)
+
+
+def _columns_in(path: Path) -> list[str] | None:
+    scan = pl.scan_csv if path.suffix == ".csv" else pl.scan_parquet
+    try:
+        return scan(path, glob=False).collect_schema().names()
+    except pl.exceptions.PolarsError:
+        return None
 
 
 def _spell_reasons(reasons: dict[str, int]) -> str | None:

@@ -83,6 +83,11 @@ def writing(
             temporary.unlink()
 
 
+def copy_file(source: Path, target: Path) -> None:
+    with source.open("rb") as original, writing(target) as stream:
+        shutil.copyfileobj(original, stream)
+
+
 def files_below(folder: Path | str, skip: Callable[[str], bool] | None = None) -> list[str]:
     """Relative paths with forward slashes, leaving out hidden names and those skipped."""
     found = []

@@ -13,6 +13,10 @@ def receipt_for(head: Entry | None) -> str:
     return f"foreseal-receipt:{head.sequence if head else 0}:{head.digest if head else _EMPTY}"
 
 
+def is_head(content: bytes | None) -> bool:
+    return bool(content and _RECEIPT.match(content.decode("latin-1")))
+
+
 def shortfall(receipt: str, log: Log) -> str | None:
     """Why the log does not hold the entry that a receipt names, if it does not."""
     match = _RECEIPT.fullmatch(receipt.strip())

@@ -68,6 +68,9 @@ class State:
         """Note an opening or a result, whose absence from the log is then a mismatch."""
         self.files.replace(f"openings/{log.roots[0]}/{entry.digest}", entry.raw)
 
+    def remember_rehearsal(self, look: Entry) -> None:
+        self.files.replace(f"openings/rehearsals/{look.digest}", look.raw)
+
     def vanished(self, log: Log) -> list[Entry]:
         keys = self._keys("openings", log)
         return [self._remembered(key) for key in keys if digest_in(key) not in log.by_digest]

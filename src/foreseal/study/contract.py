@@ -68,11 +68,15 @@ class Design:
     candidate_code: tuple[str, ...] = ()
     """Files or folders of blind candidates, stored with the candidate set."""
     family_files: tuple[str, ...] = ()
-    """Files such as a membership table, stored with the family."""
+    """Files such as a membership table, pinned with the family, as data."""
     extra_inputs: tuple[str, ...] = ()
     """Data such as a feature table, pinned like `vintage.inputs`."""
     program: tuple[str, ...] | None = None
     """The command line of users' code, if any runs; `()` is foreseal's own Python."""
+    functions: tuple[str, ...] = ()
+    """The pinned `module:function`s that foreseal's own Python will call."""
+    outcome_terms: Json = field(default_factory=dict)
+    """What validating outcomes depends on, beside the vintage's settings; a seal states it."""
     submitted_models: tuple[str, ...] = ()
     submission_terms: Json = field(default_factory=dict)
     """Stored predictions carry over to a new version while this stays equal."""

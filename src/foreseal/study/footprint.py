@@ -8,6 +8,7 @@ from foreseal.store.canonical import digest_of
 from foreseal.study.contract import Json, Span
 from foreseal.times import format_instant
 
+VALUES = "values1:"
 _EMPTY_FILE = digest_of(b"")
 
 
@@ -37,6 +38,11 @@ class Footprint:
     def over(self, span: Span) -> "Footprint":
         return replace(self, span=span)
 
+    def moved_to(self, span: Span) -> "Footprint":
+        """Another part of the same files, whose values are not the ones fingerprinted."""
+        fingerprints = frozenset(name for name in self.fingerprints if not name.startswith(VALUES))
+        return replace(self, fingerprints=fingerprints, span=span)
+
     def joined(self, others: Iterable["Footprint"]) -> "Footprint":
         """This footprint, also known by the others' content."""
         others = list(others)
@@ -58,14 +64,17 @@ class Footprint:
 
 def hash_source(name: str) -> str:
     """Case and spacing do not make another source."""
-    return digest_of(f"source:{' '.join(name.casefold().split())}".encode())
+    return digest_of(f"source:{' '.join(name.casefold().split())}".encode(errors="replace"))
 
 
 def hash_series(span: Span) -> Span:
     # An unnamed series could be any series.
     if span.series is None or "" in span.series:
         return replace(span, series=None)
-    return replace(span, series=frozenset(digest_of(f"series:{s}".encode()) for s in span.series))
+    return replace(
+        span,
+        series=frozenset(digest_of(f"series:{s}".encode(errors="replace")) for s in span.series),
+    )
 
 
 def file_fingerprints(digests: Iterable[str]) -> frozenset[str]:

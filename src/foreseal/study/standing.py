@@ -53,7 +53,7 @@ def describe(release: Entry) -> str:
         what = "a lost part of the log"
     elif release.kind == "look":
         what = (
-            "an opening elsewhere, or under other names,"
+            "a rehearsal, or an opening elsewhere or under other names,"
             if release["imported"]
             else "a declared look"
         )

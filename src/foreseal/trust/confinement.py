@@ -16,10 +16,10 @@ from foreseal.errors import Failed, Refused
 from foreseal.store import schemas
 from foreseal.trust import bubblewrap
 from foreseal.trust.runtimes import Runtime, ask, inspect_program, inspect_python, is_python
+from foreseal.trust.scripts import require_pinned_script, script_of
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _CHILD_SITE = _PACKAGE / "trust" / "child_site"
-_SCRIPT_SUFFIXES = {".py", ".r", ".jl", ".js", ".mjs", ".sh", ".pl", ".rb", ".m", ".jar"}
 
 # Naming what passes, not what does not, keeps credentials and search paths out.
 _PASSED_ON = re.compile(
@@ -84,12 +84,14 @@ def prepare_sandbox(
     asking = {name: value for name, value in os.environ.items() if name != "PYTHONHOME"} | guard
 
     name, *arguments = program or (sys.executable,)
-    pinned = _pinned_file(name, code_folder)
+    require_pinned_script(
+        program, [path.relative_to(code_folder).as_posix() for path in code_folder.rglob("*")]
+    )
+    script = script_of(program)
+    pinned = code_folder / name if script == name else None
     interpreter = _interpreter_of(pinned) if pinned else name
     runtimes = [inspect_program(_find(interpreter, hidden), asking)] if interpreter else []
     environment = runtimes[0].record if runtimes else {"program": name, "version": None}
-    if not pinned:
-        _require_pinned_script(arguments, code_folder)
     if not (interpreter and is_python(interpreter)) and (python := _python_on_path(asking)):
         runtimes.append(python)
         environment = environment | {"python": python.record}
@@ -102,15 +104,16 @@ def prepare_sandbox(
     try:
         sandbox = _confined(sandbox)
     except Failed as error:
-        if not required:
-            return sandbox
-        raise Refused(
-            "The plan requires confinement, which is not available here.",
-            [error.message, *error.problems],
-            hint="run it on a Linux machine where bubblewrap (bwrap) works",
-        ) from None
-    if interpreter:
+        if required:
+            raise Refused(
+                "The plan requires confinement, which is not available here.",
+                [error.message, *error.problems],
+                hint="run it on a Linux machine where bubblewrap (bwrap) works",
+            ) from None
+    if interpreter and sandbox.bwrap:
         _require_start(sandbox, runtimes[0])
+    if script and is_python(name):
+        _require_parses(sandbox, script, code_folder)
     return sandbox
 
 
@@ -145,31 +148,17 @@ def _try(sandbox: Sandbox, line: list[str]) -> None:
         ask(*sandbox.wrap(line, Path(empty).resolve()))
 
 
-def _pinned_file(name: str, code_folder: Path) -> Path | None:
-    """As in a shell, a relative name with a slash is a file in the working folder."""
-    if Path(name).is_absolute() or Path(name).name == name:
-        return None
-    return _require_pinned(name, code_folder)
-
-
-def _require_pinned(name: str, code_folder: Path) -> Path:
-    file = (code_folder / name).resolve()
-    if not (file.is_relative_to(code_folder) and file.is_file()):
+def _require_parses(sandbox: Sandbox, script: str, folder: Path) -> None:
+    """A typing error must not cost the one attempt. Parsing runs none of the code."""
+    parse = "import ast, sys; ast.parse(open(sys.argv[1], 'rb').read(), sys.argv[1])"
+    try:
+        ask(*sandbox.wrap([sandbox.program[0], "-I", "-c", parse, str(folder / script)], folder))
+    except Failed as error:
         raise Failed(
-            f"The command names {name}, which is not among the pinned code.",
-            hint="add it to protocol.code; name an interpreter as it is found on PATH",
-        )
-    return file
-
-
-def _require_pinned_script(arguments: Sequence[str], code_folder: Path) -> None:
-    for argument in arguments:
-        if argument in ("-c", "-e", "-m"):
-            return
-        if not argument.startswith("-"):
-            if Path(argument).suffix.lower() in _SCRIPT_SUFFIXES:
-                _require_pinned(argument, code_folder)
-            return
+            f"{script} is not valid Python, so nothing was opened.",
+            error.problems,
+            hint="mend it, try it with `foreseal rehearse`, and register a higher version",
+        ) from None
 
 
 def _interpreter_of(script: Path) -> str | None:

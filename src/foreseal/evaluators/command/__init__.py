@@ -47,6 +47,7 @@ class CommandEvaluator(Evaluator):
             analyses=(Analysis("final"),),
             tests=tuple({"id": name, "metric": name} | shared for name in contract.family["tests"]),
             program=tuple(contract.protocol["command"] or ()),
+            functions=tuple(filter(None, [contract.protocol["function"]])),
         )
 
     def survey(self, contract: Contract, data: Data) -> Survey:

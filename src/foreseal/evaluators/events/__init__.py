@@ -32,6 +32,11 @@ class EventsEvaluator(Evaluator):
 
         return survey(contract, data)
 
+    def glance(self, contract: Contract, data: Data) -> Survey:
+        from foreseal.evaluators.events.survey import glance
+
+        return glance(contract, data)
+
     def size(self, contract: Contract, folder: Path, data: Data, *, pilot: bool) -> Sizing:
         from foreseal.evaluators.events.sizing import size
 

@@ -229,6 +229,11 @@ def design(contract: Contract) -> Design:
         candidate_code=tuple(candidates["code"]),
         extra_inputs=tuple(candidates["features"]["files"]),
         program=() if candidates["detectors"] else None,
+        functions=tuple(detector["function"] for detector in candidates["detectors"].values()),
+        outcome_terms={
+            "step in microseconds": grid.step,
+            "test_from's offset from a whole step": grid.origin % grid.step,
+        },
         submitted_models=tuple(submitted_models(contract)),
         submission_terms={"step": grid.step}
         | {name: split[name] for name in ("train_from", "test_from", "test_until")},

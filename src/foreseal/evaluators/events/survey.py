@@ -17,6 +17,18 @@ from foreseal.times import format_instant
 
 
 def survey(contract: Contract, data: Data) -> Survey:
+    found = glance(contract, data)
+    if found.through == {plan.FINAL: None}:
+        split = contract.protocol["split"]
+        raise InvalidInput(
+            f"The outcomes have no label from {format_instant(Grid.of(contract).time(0))} "
+            f"until {split['test_until']}, the test period.",
+            hint="check test_from and test_until under [protocol.split], and vintage.outcomes",
+        )
+    return found
+
+
+def glance(contract: Contract, data: Data) -> Survey:
     grid, files = Grid.of(contract), label_files(contract, data)
     labels = planned_labels(contract, files)
     outcomes = [file for file in files if file.is_outcome]
@@ -24,12 +36,6 @@ def survey(contract: Contract, data: Data) -> Survey:
         return Survey()
 
     usable = np.flatnonzero(labels.over(range(grid.test_steps)) != MASKED)
-    if not len(usable):
-        raise InvalidInput(
-            f"The outcomes have no label from {format_instant(grid.time(0))} "
-            f"until {contract.protocol['split']['test_until']}, the test period.",
-            hint="check test_from and test_until under [protocol.split], and vintage.outcomes",
-        )
     if outcomes[0].lists_events:
         alone = len(outcomes) == len(files) and not plan.is_prospective(contract)
         covered = range(labels.first if alone else 0, grid.test_steps)
@@ -46,7 +52,7 @@ def survey(contract: Contract, data: Data) -> Survey:
     # Any two series of rare events share most of their zeros, so only positives tell them apart.
     rows = positives.to_frame().with_columns(value=1.0)
     columns = tuple(outcomes[0].frame.drop("row").columns)
-    return Survey(span, {plan.FINAL: grid.time(usable[-1])}, columns, rows)
+    return Survey(span, {plan.FINAL: grid.time(usable[-1]) if len(usable) else None}, columns, rows)
 
 
 def _extent(files: list[LabelFile], start: str, end: str) -> tuple[datetime, datetime]:

@@ -34,6 +34,11 @@ class ForecastEvaluator(Evaluator):
 
         return survey(Plan(contract), data)
 
+    def glance(self, contract: Contract, data: Data) -> Survey:
+        from foreseal.evaluators.forecast.survey import glance
+
+        return glance(Plan(contract), data)
+
     def size(self, contract: Contract, folder: Path, data: Data, *, pilot: bool) -> Sizing:
         from foreseal.evaluators.forecast.sizing import size
 

@@ -39,8 +39,16 @@ def survey(plan: Plan, data: Data) -> Survey:
     for analysis, (stage, cutoff) in schedule(plan).items():
         available = known[stage.name].filter(pl.col("known_at") <= cutoff)["target"]
         through[analysis] = from_micros(available[-1]) if len(available) else None
+    return replace(_described(plan, data, outcomes), through=through)
+
+
+def glance(plan: Plan, data: Data) -> Survey:
+    return _described(plan, data, read_outcomes(plan.contract, data))
+
+
+def _described(plan: Plan, data: Data, outcomes: pl.DataFrame) -> Survey:
     rows = outcomes.drop_nulls("value").select("time", "value")
-    return Survey(_held(plan, data, outcomes), through, tuple(outcomes.columns[:4]), rows)
+    return Survey(_held(plan, data, outcomes), {}, tuple(outcomes.columns[:4]), rows)
 
 
 def _refuse_values_outside_scale(plan: Plan, outcomes: pl.DataFrame, name: str) -> None:
