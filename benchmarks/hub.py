@@ -115,6 +115,7 @@ def main():
         report(f"submit: {rows:,} rows", submit)
         report("submit: one more week", week)
         report("run: 26 cutoffs", run)
+        report("report: 26 cutoffs", time_process(FORESEAL, "report", "hub", cwd=folder))
         for way in ("gathering origins", "weighting origins"):
             peer = time_process(sys.executable, PEER, way, cwd=folder)
             report("submit and run", submit + run, f"pandas and scoringrules, {way}", peer)

@@ -1,5 +1,6 @@
 """Commands on long logs, beside `preregister`, bare reads and bare signature checks."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -30,12 +31,16 @@ VERIFY = (FORESEAL, "verify", "--registry-only")
 def against_preregister(entries: int) -> None:
     with scratch() as folder:
         grow_log(folder, entries)
-        notes = [("link", {"study": "trial", "run": f"Run {n}"}) for n in range(entries)]
-        Ledger(folder / ".prereg" / "ledger.jsonl").append_many([("init", {}), *notes[1:]])
+        # The peer's ledger holds the same entries as its payloads.
+        files = sorted(folder.glob("registry/log/*/*.json"))
+        payloads = [("link", json.loads(path.read_bytes())) for path in files[1:]]
+        Ledger(folder / ".prereg" / "ledger.jsonl").append_many([("init", {}), *payloads])
         peer = Path(FORESEAL).with_name("preregister")
         theirs = time_process(peer, "verify", "--ledger-only", cwd=folder, repeats=3)
         ours = time_process(*VERIFY, cwd=folder, repeats=3)
-        report(f"verify a log of {entries:,} entries", ours, "preregister", theirs)
+        report(f"verify a log of {entries:,} entries and its objects", ours, "preregister", theirs)
+        ours = time_process(FORESEAL, "verify", "trial", cwd=folder, repeats=3)
+        report(f"verify a log of {entries:,} entries and one study", ours, "preregister", theirs)
 
 
 def signed(entries: int) -> None:
