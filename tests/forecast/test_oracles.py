@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import scoringrules
@@ -84,7 +85,9 @@ def oracle_losses(outcomes, predictions):
     hours = ((pl.col("target_at") - pl.col("origin_at")) / HOUR).cast(int)
     keys = predictions.select("model", "series", origin=origin, horizon=pl.format("{}h", hours))
     stratum = pl.when(pl.col("origin") % 30 < 12).then(pl.lit("day")).otherwise(pl.lit("night"))
-    return keys.with_columns(**losses, stratum="time=" + stratum).to_pandas()
+    return pd.DataFrame(
+        keys.with_columns(**losses, stratum="time=" + stratum).to_dict(as_series=False)
+    )
 
 
 @pytest.fixture(scope="module", params=[4, 10], ids=["dense", "sparse"])

@@ -51,7 +51,7 @@ class Result:
         return dict(vars(self))
 
     def frame(self, table: Table = "scores") -> "pl.DataFrame":
-        """A table as a polars frame; its `to_pandas` gives a pandas one."""
+        """A table as a polars frame; with pyarrow installed, its `to_pandas` converts it."""
         from foreseal.review.tabulating import frame_of
 
         return frame_of(self.to_json(), table)
