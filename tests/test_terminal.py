@@ -134,3 +134,16 @@ def test_the_public_names_exist_and_none_opens_a_plan():
     assert all(getattr(package, name) for name in package.__all__)
     with pytest.raises(package.Refused):
         OpenedPlan(object(), None, (), (), {}, None)
+
+
+def test_progress_is_drawn_on_a_terminals_stderr_only(lab):
+    lab.write("big.bin", "x" * 2**17)
+    lab.register(inputs=["big.bin"])
+    # Each reading of the clock is a second later, so any work seems long.
+    lab.write(
+        "slow/sitecustomize.py",
+        "import itertools, time\ntime.monotonic = itertools.count().__next__\n",
+    )
+    slow = {"PYTHONPATH": str(lab.folder / "slow")}
+    assert "Hashing" in on_a_terminal(lab, "verify", **slow)[1]
+    assert "Hashing" not in lab("verify", env=slow, process=True).text

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from foreseal.errors import InvalidInput, Mismatch, Refused
 from foreseal.gate.access import require_access
-from foreseal.gate.checking import stand_in_files
 from foreseal.gate.likeness import RowLibrary, known_data
 from foreseal.gate.plans import Plan, current_plan, require_current
 from foreseal.gate.session import Draft, Session
-from foreseal.gate.studyfile import locate
+from foreseal.gate.studyfile import files_at, locate
 from foreseal.gate.vintages import Pinned, outcomes_of, pin_vintage
 from foreseal.gate.worktree import require_study_file
 from foreseal.store import schemas
@@ -44,7 +43,7 @@ def pin_arrival(
         outcomes = {}
         for path in paths:
             # Located as the plan's own are, so that a seal brings its sealed files along.
-            outcomes |= locate(path.absolute(), [path.name])[0] or stand_in_files([path])
+            outcomes |= locate(path.absolute(), [path.name])[0] or files_at([path])
     elif absent:
         raise Refused(f"The outcomes of {plan.study} have not arrived:", absent)
     inputs = locate(study_file, plan.declared("inputs"))[0]

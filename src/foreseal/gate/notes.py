@@ -7,11 +7,11 @@ from pathlib import Path
 
 from foreseal.errors import InvalidInput
 from foreseal.gate.access import sign_as_usual
-from foreseal.gate.checking import stand_in_files
 from foreseal.gate.leaks import footprint_of
 from foreseal.gate.likeness import RowLibrary, known_data
 from foreseal.gate.plans import study_named
 from foreseal.gate.session import Draft, Session
+from foreseal.gate.studyfile import files_at
 from foreseal.store.log import Entry
 from foreseal.store.registry import Content
 from foreseal.study.contract import Span
@@ -58,7 +58,7 @@ def declare_look(
     if source:
         seen.append(Footprint(hash_source(source)))
     if files:
-        data = footprint_of(stand_in_files(files), rows)
+        data = footprint_of(files_at(files), rows)
         seen.append(rows.related(data, known_data(session.state, history)))
     if not seen:
         raise InvalidInput("Say what was looked at.", hint="name a study, a --source or a --file")

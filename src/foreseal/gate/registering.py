@@ -5,11 +5,11 @@ from pathlib import Path
 from foreseal.errors import Refused
 from foreseal.gate import leaks
 from foreseal.gate.access import require_access
-from foreseal.gate.checking import Proposal, propose, size_plan
 from foreseal.gate.earlier_looks import looks_to_import
 from foreseal.gate.likeness import known_data
 from foreseal.gate.notes import add_note
 from foreseal.gate.plans import load_plan, summary_of
+from foreseal.gate.proposals import Proposal, propose, size_plan
 from foreseal.gate.session import Draft, Session
 from foreseal.gate.stamps import stamp_if_required
 from foreseal.gate.studyfile import FILE_PARTS, StudyFile

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from foreseal.errors import Failed, InvalidInput
 from foreseal.gate import leaks
-from foreseal.gate.checking import propose, refuse_real_outcomes, stand_in_files
 from foreseal.gate.earlier_looks import look_at
+from foreseal.gate.handover import private_folders, sandbox_for
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.likeness import RowLibrary, values_among
 from foreseal.gate.plans import summary_of
+from foreseal.gate.proposals import propose
 from foreseal.gate.recording import as_exploratory, last_words
-from foreseal.gate.running import private_folders, sandbox_for
 from foreseal.gate.session import Session
 from foreseal.gate.staging import stage_code, stage_vintage
-from foreseal.gate.studyfile import Located, StudyFile, files_in, history_among
+from foreseal.gate.stand_ins import refuse_real_outcomes
+from foreseal.gate.studyfile import Located, StudyFile, files_at, files_in, history_among
 from foreseal.gate.submitting import load_submissions
 from foreseal.gate.vintages import outcomes_of, pin_vintage
 from foreseal.store.folder import copy_file
@@ -86,7 +87,7 @@ def _remember(session: Session, study: StudyFile, vintage: Json, rows: RowLibrar
 
 def _in_place_of_outcomes(study: StudyFile, seal: Json | None, paths: Sequence[Path]) -> Located:
     """Users' code opens the outcomes by name, so each stand-in takes the name of one."""
-    files = stand_in_files(paths)
+    files = files_at(paths)
     if study.built_in:
         return files
     names = list(seal["files"]) if seal else study.declared("outcomes")

@@ -9,10 +9,10 @@ from typing import Any
 import orjson
 
 from foreseal.errors import ForesealError, InvalidInput
+from foreseal.gate.handover import opened_plan, sandbox_for, stage_plan
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.plans import Plan, load_plan
 from foreseal.gate.recording import findings_bytes, load_findings, tables_of
-from foreseal.gate.running import opened_plan, sandbox_for, stage_plan
 from foreseal.gate.sealed import decrypt, key_fits
 from foreseal.gate.staging import stage_files, stage_vintage
 from foreseal.gate.studyfile import DATA_PARTS

@@ -1,6 +1,6 @@
 """`run`: verify, stage, log the opening, and only then hand over outcomes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -8,24 +8,21 @@ from pathlib import Path
 from foreseal.errors import Refused
 from foreseal.gate.access import require_access
 from foreseal.gate.arrivals import logged_vintages, pin_arrival
+from foreseal.gate.handover import opened_plan, private_folders, sandbox_for, stage_plan
 from foreseal.gate.holdings import Holdings, learn_rows
 from foreseal.gate.likeness import RowLibrary
 from foreseal.gate.opening import Opening
 from foreseal.gate.plans import Plan, current_plan
 from foreseal.gate.preflight import require_importable
-from foreseal.gate.recording import Recorded, load_findings, record_failure, record_result
+from foreseal.gate.recording import Recorded, record_failure, record_result
 from foreseal.gate.schedule import exploratory_analyses, is_due, scheduled_analyses
 from foreseal.gate.sealed import require_key, unseal_opened
 from foreseal.gate.session import Draft, Session
-from foreseal.gate.staging import stage_code, stage_files, stage_vintage
-from foreseal.gate.studyfile import Terms
-from foreseal.gate.submitting import load_submissions
+from foreseal.gate.staging import stage_vintage
 from foreseal.gate.verifying import require_intact, require_unchanged
 from foreseal.gate.worktree import require_study_file
-from foreseal.store.log import Entry
-from foreseal.store.registry import Registry, content_keys
+from foreseal.store.registry import content_keys
 from foreseal.study.history import History
-from foreseal.study.opened import _GATE_KEY, Data, OpenedPlan, Sandbox
 
 
 def run(session: Session, study: str, *, exploratory: bool, retry: bool) -> Recorded:
@@ -46,56 +43,6 @@ def run(session: Session, study: str, *, exploratory: bool, retry: bool) -> Reco
                 session.notify(f"A later analysis is due, and was not run. {refusal}")
                 break
         return result
-
-
-def sandbox_for(terms: Terms, folder: Path, hidden: list[Path | None]) -> Sandbox | None:
-    if terms.design.program is None:
-        return None
-    from foreseal.trust.confinement import prepare_sandbox
-
-    required = terms.contract.protocol["evidence"]["confinement"]
-    return prepare_sandbox(
-        terms.design.program, code_folder=folder, hidden=[*filter(None, hidden)], required=required
-    )
-
-
-def private_folders(session: Session, terms: Terms, study_file: Path) -> list[Path | None]:
-    """Where outcomes lie on this machine, so that users' code does not see them there."""
-    data = [(study_file.parent / name).resolve() for name in terms.declared("outcomes")]
-    folders = [path if path.is_dir() else path.parent for path in data]
-    return [study_file.parent, session.folder, session.state.root, *folders]
-
-
-def stage_plan(held: Holdings, plan: Plan, scratch: Path) -> Path:
-    files = {name: held.registry.read_file(digest) for name, digest in plan.stored_files.items()}
-    members = stage_files(scratch / "family", plan.family_files, held)
-    return stage_code(scratch, files | {name: path.read_bytes() for name, path in members.items()})
-
-
-def opened_plan(
-    registry: Registry,
-    history: History,
-    plan: Plan,
-    opening: Entry,
-    data: Mapping[str, Data],
-    folder: Path,
-    sandbox: Sandbox | None,
-    recorded: Mapping[str, Path] | None = None,
-) -> OpenedPlan:
-    """All that follows from the opening's entry, so that a replay gets the same."""
-    past, earlier = history.as_of(opening), opening["earlier"]
-    return OpenedPlan(
-        _GATE_KEY,
-        plan.contract,
-        plan.artifacts["family"]["tests"],
-        [analysis for analysis in plan.design.analyses if analysis.id in opening["analyses"]],
-        data,
-        folder,
-        load_submissions(registry, past, plan.entry, past.scored_by(opening)),
-        earlier and load_findings(registry, history.entry(earlier)),
-        sandbox,
-        recorded or {},
-    )
 
 
 @contextmanager

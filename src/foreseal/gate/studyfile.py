@@ -133,6 +133,17 @@ def sealed_folder(statement: str) -> str:
     return f"{statement.removesuffix(SEAL_SUFFIX)}.sealed"
 
 
+def files_at(paths: Iterable[Path]) -> Located:
+    """The files and folders that a user names on the command line."""
+    files: Located = {}
+    for number, path in enumerate(paths, 1):
+        found = files_in(path, path.name) if path.is_dir() else {path.name: str(path)}
+        if not path.exists() or not found:
+            raise InvalidInput(f"{path} does not exist, or holds no files.")
+        files |= {f"{number}/{n}" if n in files else n: file for n, file in found.items()}
+    return files
+
+
 def files_in(folder: Path, name: str) -> Located:
     """Leaves out registries, hidden files such as `.env`, and what other programs leave behind."""
     prefix, root = "" if name == "." else f"{name}/", f"{folder}/"

@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from foreseal.errors import ForesealError, InvalidInput, Mismatch
-from foreseal.gate.checking import stand_in_files
 from foreseal.gate.checks import Check, not_checked, outcome
 from foreseal.gate.evidence import Trust, evidence_checks
 from foreseal.gate.holdings import Holdings
 from foreseal.gate.plans import load_plan
 from foreseal.gate.replaying import TOLERANCE, NotReplayable, replay
+from foreseal.gate.studyfile import files_at
 from foreseal.gate.verifying import chain_check
 from foreseal.gate.vintages import digests_of
 from foreseal.review import consistency
@@ -198,7 +198,7 @@ class Auditor:
         )
 
     def _replay_check(self, registry: Registry, history: History, study: str) -> Check:
-        supplied = stand_in_files(self.data)
+        supplied = files_at(self.data)
         known = {digest: supplied[name] for name, digest in digests_of(supplied).items()}
         held, problems, skipped = Holdings(registry, known=known), [], []
         results = history.of(study, "result")
