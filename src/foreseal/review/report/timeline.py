@@ -82,7 +82,7 @@ def _opening_details(dossier: Dossier, opening: Entry) -> Iterator[str]:
     plan = history.plan_of(opening)
     if opening["purpose"] == "export":
         if opening not in looks_at(history, [plan]):
-            yield "It held none of the outcomes that the plan scores."
+            yield "It was no new look at the outcomes that the plan scores."
         return
     if opening["purpose"] == "scheduled":
         attempt = history.attempts(plan, opening["analyses"][-1]).index(opening) + 1
