@@ -66,7 +66,7 @@ def test_a_new_name_does_not_make_a_series_new(tmp_path, where, shift, column):
         if name == "06":
             lab.run("--yes")
     assert "only be exploratory" in done.out
-    assert "under other names" in lab.refused("run", "California", "--yes")
+    assert "overlapping outcomes" in lab.refused("run", "California", "--yes")
     lab.run("--exploratory", "--yes")
     assert len(lab.entries("look")) == 1
 

@@ -1,15 +1,23 @@
 """Commands other than `run` must not show, store or destroy what they should not."""
 
+import random
 import shutil
 import unicodedata
+from itertools import product
 
 import pytest
 from support.authority import ssh_key
 from support.cli import foreseal
 from support.forecasts_lab import DAYS, ForecastLab, day, outcomes, predictions
-from support.lab import snapshot, table, unzip
+from support.lab import Lab, snapshot, table, unzip
+from support.needs import ROOT
 
 from foreseal import Project, Refused
+from foreseal.gate.studyfile import load_study_file
+from foreseal.study.contract import Span
+from foreseal.study.footprint import remainder
+from foreseal.study.opened import Data
+from foreseal.tables.overlap import row_set_of_frame, shares_rows
 from foreseal.times import parse_instant
 
 
@@ -311,3 +319,82 @@ def test_a_vintage_of_only_the_latest_weeks_asks_first(forecast):
         project.run("trial")
     forecast.write("holdout.csv", between(outcomes(1), 0, 46))
     assert project.run("trial").tests[0]["pairs"] == DAYS
+
+
+def test_what_is_left_of_a_span_keeps_its_gaps_and_other_series():
+    def span(first, last, series="ab"):
+        return Span(parse_instant(day(first)), parse_instant(day(last)), frozenset(series))
+
+    left = remainder(span(0, 110), [span(0, 30, "a"), span(80, 110)])
+    for number, name in product(range(111), "ab"):
+        expected = 30 < number < 80 or (number <= 30 and name == "b")
+        assert any(part.covers(span(number, number, name)) for part in left) == expected
+
+
+def test_revisions_compare_only_one_source(forecast):
+    forecast.register(**period(0))
+    forecast.run("--yes")
+    forecast.write("other.csv", outcomes(2))
+    forecast.register(
+        "--reason", "x", "--yes", version="2", source="y", outcomes=["other.csv"], **period(80)
+    )
+    forecast.run("--yes")
+    assert "one source" in forecast.refused("revisions", "trial")
+
+
+def test_the_real_file_never_stands_in_however_it_is_read(forecast):
+    forecast.write("live.csv", "series," + outcomes(2).rstrip().replace("\n", "\na,"))
+    forecast.edit(
+        "live.toml", study="live", protocol='timing = "prospective"', outcomes=["live.csv"]
+    )
+    assert "real outcomes" in forecast.refused("rehearse", "live.toml", "live.csv")
+    forecast.register(study="trial", protocol="", outcomes=["holdout.csv"])
+    text = forecast.edit("shifted.toml", study="shifted", outcomes=["live.csv"]).read_text()
+    forecast.write("shifted.toml", text + 'read = { bar_length = "1d" }')
+    assert "unopened outcomes of trial" in forecast.refused(
+        "rehearse", "shifted.toml", "holdout.csv"
+    )
+
+
+def test_rehearsing_on_spent_outcomes_costs_a_waiting_plan_nothing(lab):
+    lab.register()
+    lab.register(study="rival")
+    lab.run(study="trial")
+    lab.write("next.csv", table(3))
+    lab.edit("third.toml", study="third", source="next", outcomes=["next.csv"])
+    lab("rehearse", "third.toml", "holdout.csv")
+    assert "pinned" in lab.refused(
+        "rehearse", "third.toml", "holdout.csv", "-o", "registry/log", expect=2
+    )
+    assert lab.run(study="rival")["standing"] == "confirmatory"
+
+
+def test_an_imported_copy_of_an_opening_does_not_count_against_it(lab, tmp_path):
+    lab.register()
+    lab.run()
+    other = Lab(tmp_path / "other")
+    assert "only be exploratory" in other.register(study="follow-up").out
+    lab("reconcile", other.registry)
+    trial, follow_up = lab("status", "--json").json["studies"]
+    assert trial["results"][0]["standing"] == "confirmatory"
+    assert follow_up["reasons"]
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5])
+def test_independent_labels_are_new_data_however_common_events_are(tmp_path, share):
+    study = load_study_file(ROOT / "examples" / "rain-hours" / "study.toml")
+    times = [
+        row.split(",")[0] for row in (study.path.parent / "labels.csv").read_text().split()[1:]
+    ]
+
+    def rows(seed):
+        draw = random.Random(seed)
+        text = "".join(f"{time},{int(draw.random() < share)}\n" for time in times)
+        (tmp_path / "labels.csv").write_text(f"time,label\n{text}")
+        return study.evaluator.glance(
+            study.contract, Data({"labels.csv": tmp_path / "labels.csv"})
+        ).rows
+
+    first = rows(1)
+    assert not shares_rows(row_set_of_frame(first), row_set_of_frame(rows(2)))
+    assert shares_rows(row_set_of_frame(first), row_set_of_frame(first[::2]))

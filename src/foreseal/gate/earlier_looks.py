@@ -15,7 +15,7 @@ def looks_to_import(
 ) -> list[Draft]:
     """This user's rehearsals and openings elsewhere, and any under other names for the series."""
     content = replace(outcomes, source=None)
-    imported = {entry.fields.get("imported") for entry, _ in history.releases_of(content)}
+    imported = {e.fields.get("imported") or e.digest for e, _ in history.releases_of(content)}
     elsewhere, looks = state.remembered_elsewhere(history.log), []
     for entry in (*elsewhere, *(history.releasing if outcomes.span.series else ())):
         if entry.digest in imported or entry.fields.get("imported"):

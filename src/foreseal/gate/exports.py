@@ -14,7 +14,7 @@ from foreseal.gate.releases import confirm_exposure, relate, releases_to_json
 from foreseal.gate.session import Draft, Session
 from foreseal.gate.staging import stage_vintage
 from foreseal.gate.submitting import name_predictions
-from foreseal.gate.vintages import inputs_of, outcomes_of, within
+from foreseal.gate.vintages import inputs_of, outcomes_of, reading_of, within
 from foreseal.gate.worktree import find_study_file
 from foreseal.store.log import Entry
 from foreseal.study.contract import Json, Span
@@ -113,10 +113,16 @@ def revisions(session: Session, study: str, old: str | None, new: str | None) ->
     spans = [data.span for _, opening in chosen for data in released_by(opening, "outcomes")]
     plan = load_plan(session.registry, history.plan_of(chosen[-1][1]))
     held = holdings_of(session, history, plan)
+    vintages = [session.registry.read_object(digest) for digest, _ in chosen]
+    first, second = (
+        (v["settings"]["source"], reading_of(v["settings"] | {"exclude": []})) for v in vintages
+    )
+    if first != second or any(vintage["seal"] for vintage in vintages):
+        raise Refused("Only unsealed vintages of one source, read in one way, can be compared.")
     with session.state.scratch() as scratch:
         before, after = (
-            stage_vintage(scratch / str(number), session.registry.read_object(digest), held)
-            for number, (digest, _) in enumerate(chosen)
+            stage_vintage(scratch / str(number), vintage, held)
+            for number, vintage in enumerate(vintages)
         )
         return _only_opened(plan.evaluator.compare_vintages(plan.contract, before, after), spans)
 

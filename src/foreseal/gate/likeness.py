@@ -95,12 +95,6 @@ class RowLibrary:
         return self._new[key] if key in self._new else RowSet.from_bytes(self._files.read(key))
 
 
-def values_among(fingerprints: frozenset[str]) -> frozenset[str]:
-    """Those that `add_values` gave."""
-    keys = {_key(name) for name in fingerprints if name.startswith(VALUES)}
-    return frozenset(name for name in fingerprints if _key(name) in keys)
-
-
 def is_rows(fingerprint: str) -> bool:
     return fingerprint.startswith("rows1:")
 

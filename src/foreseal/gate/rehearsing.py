@@ -6,29 +6,29 @@ from pathlib import Path
 
 from foreseal.errors import Failed, InvalidInput
 from foreseal.gate import leaks
-from foreseal.gate.earlier_looks import look_at
+from foreseal.gate.destinations import pinned_places, require_outside
 from foreseal.gate.handover import private_folders, sandbox_for
 from foreseal.gate.holdings import Holdings
-from foreseal.gate.likeness import RowLibrary, values_among
 from foreseal.gate.plans import summary_of
 from foreseal.gate.proposals import propose
 from foreseal.gate.recording import as_exploratory, last_words
 from foreseal.gate.session import Session
 from foreseal.gate.staging import stage_code, stage_vintage
-from foreseal.gate.stand_ins import refuse_real_outcomes
+from foreseal.gate.stand_ins import refuse_real_outcomes, remember_rehearsal
 from foreseal.gate.studyfile import Located, StudyFile, files_at, files_in, history_among
 from foreseal.gate.submitting import load_submissions
-from foreseal.gate.vintages import outcomes_of, pin_vintage
+from foreseal.gate.vintages import pin_vintage
 from foreseal.store.folder import copy_file
 from foreseal.study.contract import Json
 from foreseal.study.opened import _GATE_KEY, Findings, OpenedPlan, RunFailed
-from foreseal.times import format_instant
 
 
 def rehearse(
     session: Session, study: StudyFile, stand_in: Sequence[Path], output: Path | None
 ) -> Findings:
     history = session.history()
+    if output:
+        require_outside(session, output, pinned_places(study, study.path))
     proposal = propose(session, history, study)
     files = _in_place_of_outcomes(study, proposal.vintage.fields["seal"], stand_in)
     refuse_real_outcomes(history, proposal, files, "The stand-in")
@@ -46,7 +46,7 @@ def rehearse(
     if plan and plan["terms"] == summary_of(study)["terms"]:
         entries = history.submissions(plan, exploratory=True)
         submissions = load_submissions(session.registry, history, plan, entries)
-    _remember(session, study, pinned.fields, proposal.rows)
+    remember_rehearsal(session, proposal, files, pinned.fields)
     with session.state.scratch() as scratch:
         code = {name: raw for files in proposal.stored.values() for name, raw in files.items()}
         members = {name: Path(path).read_bytes() for name, path in study.files("family").items()}
@@ -71,18 +71,6 @@ def rehearse(
             raise Failed(error.message, [*error.problems, *last_words(error.outputs)]) from None
         _copy_out(findings.outputs, output)
     return replace(as_exploratory(findings), outputs={})
-
-
-def _remember(session: Session, study: StudyFile, vintage: Json, rows: RowLibrary) -> None:
-    """Outcomes that are sealed or yet to arrive pass as a stand-in, until they turn up."""
-    seen = replace(outcomes_of(study, vintage), source=None)
-    if study.built_in:
-        # The stand-in's history may well be the real one.
-        seen = replace(seen, fingerprints=values_among(seen.fingerprints))
-    session.state.create()
-    rows.keep()
-    look = look_at([seen], format_instant(session.now()), None)
-    session.state.remember_rehearsal(session.unlogged(look))
 
 
 def _in_place_of_outcomes(study: StudyFile, seal: Json | None, paths: Sequence[Path]) -> Located:

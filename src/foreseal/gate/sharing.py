@@ -13,12 +13,17 @@ from foreseal.gate.studyfile import DATA_PARTS, history_among
 from foreseal.gate.vintages import outcomes_of
 from foreseal.limits import MIB
 from foreseal.store.registry import data_key
-from foreseal.study.contract import Json, Span
-from foreseal.study.footprint import Footprint, file_fingerprints, hash_series, hull, span_from_json
+from foreseal.study.contract import Json
+from foreseal.study.footprint import (
+    Footprint,
+    file_fingerprints,
+    hash_series,
+    remainder,
+    span_from_json,
+)
 from foreseal.study.history import released_by
 from foreseal.study.opened import Data
 from foreseal.study.unopened import unopened
-from foreseal.times import MICROSECOND
 from foreseal.trust.signing import holds_private_key
 
 
@@ -53,8 +58,8 @@ def export_opened_data(session: Session, study: str) -> Exportable:
                     continue
                 files |= names
                 if plan.built_in and whole.fingerprints:
-                    span = hull(data.span for data in released if data.source)
-                    beyond = [whole.moved_to(part) for part in _outside(whole.span, span)]
+                    spans = (data.span for data in released if data.same_data(whole))
+                    beyond = [whole.moved_to(part) for part in remainder(whole.span, spans)]
                     logged |= log_export(session, plan, beyond)
             if digest not in opened:
                 withheld |= {d: name for part in DATA_PARTS for name, d in vintage[part].items()}
@@ -92,16 +97,6 @@ def _parts(
     for pinned, data in parts:
         related = rows.related(data, known_data(session.state, history))
         yield {digest: name for name, digest in pinned.items()}, related
-
-
-def _outside(whole: Span, opened: Span) -> Iterator[Span]:
-    """The parts of `whole` before, after and beside `opened`."""
-    before = opened.first and Span(None, opened.first - MICROSECOND)
-    after = opened.last and Span(opened.last + MICROSECOND)
-    beside = None
-    if opened.series is not None:
-        beside = Span(series=whole.series and whole.series - opened.series)
-    return filter(None, (whole.intersect(part) for part in (before, after, beside) if part))
 
 
 def share(session: Session, study: str) -> int:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from foreseal.store.canonical import digest_of
 from foreseal.study.contract import Json, Span
-from foreseal.times import format_instant
+from foreseal.times import MICROSECOND, format_instant
 
 VALUES = "values1:"
 _EMPTY_FILE = digest_of(b"")
@@ -109,3 +109,23 @@ def hull(spans: Iterable[Span]) -> Span:
         max(lasts) if len(lasts) == len(spans) else None,
         frozenset().union(*series) if len(series) == len(spans) else None,
     )
+
+
+def remainder(span: Span, opened: Iterable[Span]) -> list[Span]:
+    """The parts of `span` that none of `opened` covers."""
+    parts = [span]
+    for other in dict.fromkeys(opened):
+        parts = [piece for part in parts for piece in _outside(part, other)]
+    return parts
+
+
+def _outside(span: Span, opened: Span) -> list[Span]:
+    shared = span.intersect(opened)
+    if shared is None:
+        return [span]
+    sides = [Span(None, opened.first - MICROSECOND)] if opened.first else []
+    sides += [Span(opened.last + MICROSECOND)] if opened.last else []
+    # Known times without known series are those of one unnamed series.
+    if opened.series is not None and (span.series is not None or span == Span()):
+        sides.append(replace(shared, series=span.series and span.series - opened.series))
+    return [piece for side in sides if (piece := span.intersect(side))]

@@ -190,10 +190,17 @@ class History:
         keys = (data.source or "", *data.fingerprints, *data.akin)
         found = (releases[n] for n in sorted(set().union(*(places.get(key, ()) for key in keys))))
         return [
-            (entry, footprint)
+            (self._origin(entry), footprint)
             for entry, footprint in found
-            if (self.until is None or entry.within(self.until)) and footprint.overlaps(data)
+            if self._visible([entry]) and footprint.overlaps(data)
         ]
+
+    def _origin(self, release: Entry) -> Entry:
+        """A look that only repeats an opening of this very log is that opening."""
+        origin = self.log.by_digest.get(release.fields.get("imported") or "")
+        return (
+            origin if origin and origin.kind in RELEASING and self._visible([origin]) else release
+        )
 
     @cached_property
     def _release_index(self) -> tuple[list[Release], dict[str, list[int]]]:

@@ -1,9 +1,10 @@
 """Reading a vintage when it is pinned, so that no problem waits for the opening."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.events import plan
@@ -39,20 +40,30 @@ def glance(contract: Contract, data: Data) -> Survey:
     if outcomes[0].lists_events:
         alone = len(outcomes) == len(files) and not plan.is_prospective(contract)
         covered = range(labels.first if alone else 0, grid.test_steps)
-        # In a list the times are the values, so an end beyond the plan is left unknown.
+        # In a list the times are the values, so an end beyond the plan shows only its year.
         first, last = _extent(outcomes, "start", "end")
         begins, ends = grid.time(covered[0]), grid.time(covered[-1])
         span = Span(
-            None if first and first < begins else begins, None if last and last > ends else ends
+            datetime(first.year, 1, 1, tzinfo=UTC) if first and first < begins else begins,
+            datetime(last.year + 1, 1, 1, tzinfo=UTC) if last and last > ends else ends,
         )
-        positives = times(np.flatnonzero(labels.over(covered) == 1) + covered.start, grid)
+        values = labels.over(covered)
+        kept = np.flatnonzero(values == 1 if _is_rare(values == 1) else values != MASKED)
+        rows = (
+            times(kept + covered.start, grid).to_frame().with_columns(value=pl.Series(values[kept]))
+        )
     else:
         span = Span(*_extent(outcomes, "time", "time"))
-        positives = pl.concat(file.frame.filter("label")["time"] for file in outcomes)
-    # Any two series of rare events share most of their zeros, so only positives tell them apart.
-    rows = positives.to_frame().with_columns(value=1.0)
+        rows = pl.concat(file.frame.select("time", value="label") for file in outcomes).drop_nulls()
+        rows = rows.filter("value") if _is_rare(rows["value"].to_numpy()) else rows
+    rows = rows.with_columns(pl.col("value").cast(pl.Float64))
     columns = tuple(outcomes[0].frame.drop("row").columns)
     return Survey(span, {plan.FINAL: grid.time(usable[-1]) if len(usable) else None}, columns, rows)
+
+
+def _is_rare(positive: NDArray[np.bool_]) -> bool:
+    """Rare events share their zeros by chance, and common ones their positives too."""
+    return int(positive.sum()) < len(positive) / 10
 
 
 def _extent(files: list[LabelFile], start: str, end: str) -> tuple[datetime, datetime]:
