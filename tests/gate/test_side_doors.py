@@ -92,6 +92,19 @@ def test_a_membership_table_is_data(forecast):
     assert "strata.csv" in forecast("verify", expect=1).err
 
 
+def test_a_membership_table_is_withheld_with_the_outcomes_that_it_may_repeat(forecast):
+    rows = [f"{row},{'ab'[n % 2]}\n" for n, row in enumerate(outcomes(1).splitlines()[1:])]
+    members = forecast.write("strata.csv", "origin_at,value,half\n" + "".join(rows))
+    strata = '[family]\nstrata = { half = ["a", "b"] }\nmembership = "strata.csv"'
+    forecast.write("study.toml", forecast.read("study.toml").replace("[family]", strata))
+    forecast("register", "study.toml")
+    forecast.register(study="later", **period(80))
+    forecast.run("--yes", study="trial")
+    done = forecast("bundle", "trial", "-o", "b.zip", "--with-data", "--json").json
+    assert members.read_bytes() not in unzip(forecast.folder / "b.zip").values()
+    assert done["withheld"] == ["holdout.csv", "strata.csv"]
+
+
 def test_a_table_that_was_code_is_no_holdout(lab):
     lab.write("helpers/next.csv", table(5))
     lab.register()

@@ -50,11 +50,15 @@ def export_opened_data(session: Session, study: str) -> Exportable:
         openings = [o for o in history.under(entry, "opening") if o["purpose"] != "export"]
         opened = {digest for opening in openings for digest in opening["vintages"].values()}
         released = [data for opening in openings for data in released_by(opening)]
+        # A membership table may repeat the outcomes that it was made from.
+        members = {digest: name for name, digest in plan.family_files.items()}
+        all_opened = bool(openings)
         for digest in sorted(opened | {plan.binding["vintage"]}):
             vintage = registry.read_object(digest)
             for names, whole in _parts(session, plan, vintage) if digest in opened else ():
                 if any(map(whole.overlaps, waiting)):
                     withheld |= names
+                    all_opened = False
                     continue
                 files |= names
                 if plan.built_in and whole.fingerprints:
@@ -63,8 +67,7 @@ def export_opened_data(session: Session, study: str) -> Exportable:
                     logged |= log_export(session, plan, beyond)
             if digest not in opened:
                 withheld |= {d: name for part in DATA_PARTS for name, d in vintage[part].items()}
-        if openings:
-            files |= {digest: name for name, digest in plan.family_files.items()}
+        (files if all_opened else withheld).update(members)
     for kind in ("result", "failure"):
         for entry in history.of(study, kind):
             for name, digest in registry.read_object(entry[kind])["outputs"].items():
