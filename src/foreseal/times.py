@@ -30,6 +30,10 @@ def parse_duration(text: str) -> timedelta:
     return count * unit
 
 
+def micros(duration: str) -> int:
+    return parse_duration(duration) // MICROSECOND
+
+
 def parse_instant(text: str) -> datetime:
     """Read an ISO 8601 time with an offset, or a date, which means its UTC midnight."""
     if _PAST_MICROSECONDS.search(text):
@@ -51,5 +55,5 @@ def to_micros(moment: datetime) -> int:
     return (moment - EPOCH) // MICROSECOND
 
 
-def from_micros(micros: int) -> datetime:
-    return EPOCH + int(micros) * MICROSECOND
+def from_micros(count: int) -> datetime:
+    return EPOCH + int(count) * MICROSECOND

@@ -32,15 +32,14 @@ def rehearse(
     proposal = propose(session, history, study)
     files = _in_place_of_outcomes(study, proposal.vintage.fields["seal"], stand_in)
     refuse_real_outcomes(history, proposal, files, "The stand-in")
-    pinned = pin_vintage(study, proposal.rows, files, study.files("inputs"))
-    if study.built_in:
+    inputs = study.files("inputs")
+    pinned = pin_vintage(study, proposal.rows, files, inputs)
+    if not study.built_in:
+        given = leaks.footprint_of(inputs, proposal.rows)
+        leaks.refuse_unopened(history, given, proposal.rows, "An input")
+    elif earlier := history_among(study, inputs):
         # Read as history, an input could supply the very outcomes that the stand-in lacks.
-        refuse_real_outcomes(
-            history, proposal, history_among(study, study.files("inputs")) | files, "An input"
-        )
-    else:
-        inputs = leaks.footprint_of(study.files("inputs"), proposal.rows)
-        leaks.refuse_unopened(history, inputs, proposal.rows, "An input")
+        refuse_real_outcomes(history, proposal, earlier | files, "An input")
     plan = history.current(study.contract.study)
     submissions = []
     if plan and plan["terms"] == summary_of(study)["terms"]:

@@ -6,14 +6,15 @@ from fractions import Fraction
 from math import floor
 
 from foreseal.study.contract import Contract, Span
-from foreseal.times import MICROSECOND, from_micros, parse_duration, parse_instant, to_micros
+from foreseal.times import (
+    from_micros,
+    micros,
+    parse_instant,
+    to_micros,
+)
 
 DAY = 86_400_000_000
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
-
-
-def micros(duration: str) -> int:
-    return parse_duration(duration) // MICROSECOND
 
 
 @dataclass(frozen=True)

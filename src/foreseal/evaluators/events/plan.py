@@ -8,13 +8,13 @@ from pathlib import PurePosixPath
 
 from foreseal import limits
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.events.grid import TRAIN, VALIDATION, Grid, micros
+from foreseal.evaluators.events.grid import TRAIN, VALIDATION, Grid
 from foreseal.evaluators.family import Standard, planned_test
 from foreseal.evaluators.pinned import require_pinned
 from foreseal.study.contract import Analysis, Contract, Design, Json
 from foreseal.study.names import portable_name
 from foreseal.tables import Declared
-from foreseal.times import parse_instant
+from foreseal.times import micros, parse_instant
 
 FINAL = "final"
 PRIMARY = "event_recall"

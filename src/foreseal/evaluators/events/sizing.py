@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.events import plan
 from foreseal.evaluators.events.detectors import read_features
-from foreseal.evaluators.events.grid import DAY, Grid, micros
+from foreseal.evaluators.events.grid import DAY, Grid
 from foreseal.evaluators.events.labels import MASKED, Labels, label_files, labels_as_given
 from foreseal.evaluators.events.periods import Period
 from foreseal.evaluators.events.training import training_labels, training_periods
@@ -14,6 +14,7 @@ from foreseal.evaluators.interface import Sizing
 from foreseal.stats.detection import autocorrelation
 from foreseal.study.contract import Contract, Json
 from foreseal.study.opened import Data
+from foreseal.times import micros
 
 # Labels that are still this correlated a day apart make neighbouring days far from independent.
 MOST_CORRELATION = 0.2

@@ -13,14 +13,14 @@ import numpy as np
 import polars as pl
 
 from foreseal.evaluators.events import plan
-from foreseal.evaluators.events.grid import Grid, micros
+from foreseal.evaluators.events.grid import Grid
 from foreseal.evaluators.events.periods import Period
 from foreseal.evaluators.events.rows import offsets, times
 from foreseal.stats.inference import Floats
 from foreseal.stats.ranking import Flags, Ints
 from foreseal.study.contract import Contract, Json, Span
 from foreseal.study.opened import Submission
-from foreseal.times import to_micros
+from foreseal.times import micros, to_micros
 
 NO_ROW, GIVEN, LATE = 0, 1, 2
 

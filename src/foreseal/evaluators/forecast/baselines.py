@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from foreseal.evaluators.forecast.forecasts import Attempts, Forecasts, Reason
-from foreseal.evaluators.forecast.names import Baseline, micros
+from foreseal.evaluators.forecast.names import Baseline
 from foreseal.evaluators.forecast.releases import Releases, Times, Truth
 from foreseal.evaluators.forecast.splitter import WalkForward
 from foreseal.stats.inference import Floats, ratio
 from foreseal.study.contract import Json
-from foreseal.times import format_instant, from_micros
+from foreseal.times import format_instant, from_micros, micros
 
 _LEAST_AR_PAIRS = 3
 _LARGEST_AR_SLOPE = 0.99

@@ -10,9 +10,9 @@ import polars as pl
 
 from foreseal import progress
 from foreseal.errors import InvalidInput
+from foreseal.evaluators.forecast.intake.screening import value_columns
 from foreseal.evaluators.forecast.plan import EARLIEST
 from foreseal.evaluators.forecast.releases import Releases, Times
-from foreseal.evaluators.forecast.rows import value_columns
 from foreseal.evaluators.pinned import PinnedFunction
 from foreseal.stats.inference import Floats
 from foreseal.study.contract import Json

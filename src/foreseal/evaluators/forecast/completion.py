@@ -9,12 +9,12 @@ from itertools import pairwise
 from foreseal import limits
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.forecast.intake import check_declarations
-from foreseal.evaluators.forecast.names import LOSSES, baseline_named, micros
+from foreseal.evaluators.forecast.names import LOSSES, baseline_named
 from foreseal.evaluators.forecast.plan import Plan, instant
 from foreseal.evaluators.pinned import require_pinned
 from foreseal.study.contract import Contract
 from foreseal.tables import Declared
-from foreseal.times import to_micros
+from foreseal.times import micros, to_micros
 
 MOST_ORIGINS = 5_000_000
 MOST_PREDICTED_VALUES = 500_000_000

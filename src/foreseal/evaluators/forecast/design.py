@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from foreseal.evaluators.family import planned_test
 from foreseal.evaluators.forecast.intake import submission_terms
-from foreseal.evaluators.forecast.names import micros
 from foreseal.evaluators.forecast.plan import EARLIEST, LATEST, SHADOW, Plan, Stage, instant
 from foreseal.study.contract import Analysis, Design, Json, Span
-from foreseal.times import from_micros
+from foreseal.times import from_micros, micros
 
 
 def design(plan: Plan) -> Design:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from foreseal.times import MICROSECOND, parse_duration
+from foreseal.times import micros
 
 POINT_METRICS = ("absolute_error", "percent_error", "bias", "percent_bias", "direction_error")
 LOSSES = ("absolute_error", "percent_error", "pinball", "winkler", "wis")
@@ -37,10 +37,6 @@ class Baseline:
     @property
     def trained(self) -> bool:
         return self.kind in ("ar1", "best_simple")
-
-
-def micros(duration: str) -> int:
-    return parse_duration(duration) // MICROSECOND
 
 
 def baseline_named(name: str) -> Baseline | None:

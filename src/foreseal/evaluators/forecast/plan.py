@@ -10,10 +10,9 @@ from foreseal.evaluators.forecast.names import (
     Metric,
     baseline_named,
     metrics_for,
-    micros,
 )
 from foreseal.study.contract import Contract, Json
-from foreseal.times import parse_instant, to_micros
+from foreseal.times import micros, parse_instant, to_micros
 
 EARLIEST, LATEST = -(1 << 62), 1 << 62
 SHADOW = "shadow"

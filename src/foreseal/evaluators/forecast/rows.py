@@ -8,13 +8,13 @@ import polars as pl
 
 from foreseal.evaluators.forecast.forecasts import Forecasts, Reason, Reasons
 from foreseal.evaluators.forecast.intake.layouts import KEY, PROVENANCE_TIMES
-from foreseal.evaluators.forecast.names import micros
+from foreseal.evaluators.forecast.intake.screening import value_columns
 from foreseal.evaluators.forecast.plan import EARLIEST, LATEST, Plan
 from foreseal.evaluators.forecast.publications import Publications
 from foreseal.evaluators.forecast.releases import Releases, Times, on_scale
 from foreseal.stats.inference import Floats
 from foreseal.study.contract import Span
-from foreseal.times import to_micros
+from foreseal.times import micros, to_micros
 
 _STATUS_REASONS = {
     "abstained": Reason.ABSTAINED,
@@ -63,10 +63,6 @@ def forecasts_from(
         name: _checked(plan, name, grid, own)
         for name, grid, own in zip(models, grids, reasons.reshape(shape), strict=True)
     }
-
-
-def value_columns(plan: Plan) -> list[str]:
-    return ["point", *(f"q{position}" for position in range(len(plan.levels)))]
 
 
 def scored_columns(plan: Plan) -> list[str]:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.forecast.names import micros
 from foreseal.evaluators.forecast.plan import EARLIEST, instant
 from foreseal.study.contract import Json
+from foreseal.times import micros
 
 Indices = NDArray[np.int64]
 

@@ -9,7 +9,6 @@ import polars as pl
 
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.forecast.baselines import Past
-from foreseal.evaluators.forecast.names import micros
 from foreseal.evaluators.forecast.plan import Plan
 from foreseal.evaluators.forecast.releases import Flags, Releases, Times
 from foreseal.stats.inference import Floats
@@ -17,6 +16,7 @@ from foreseal.study.contract import Json
 from foreseal.tables import Column, Declared
 from foreseal.tables.reader import read_table
 from foreseal.tables.repeats import drop_repeats
+from foreseal.times import micros
 
 _LABELS_SHOWN = 50
 

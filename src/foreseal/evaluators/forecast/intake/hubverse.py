@@ -23,11 +23,11 @@ from foreseal.evaluators.forecast.intake.screening import (
     value_columns,
 )
 from foreseal.evaluators.forecast.intake.wide import lacks_output
-from foreseal.evaluators.forecast.names import micros
 from foreseal.tables.batch import FILE, ROW, Batch
 from foreseal.tables.cells import by_distinct
 from foreseal.tables.instants import INSTANT
 from foreseal.tables.repeats import counted, describe_repeats
+from foreseal.times import micros
 
 _PER_ROW = (ROW, "output_type_id", "value")
 _LEVEL_TOLERANCE = 1e-7
