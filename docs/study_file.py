@@ -1,4 +1,4 @@
-"""Writes study-file.md from the schemas: `python docs/study_file.py`."""
+"""Write reference/study-file.md from the schemas: `python docs/study_file.py`."""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 from foreseal.evaluators import EVALUATORS, evaluator_named
 from foreseal.store.schemas import Name, Schema, load_schema, resolve
 
-PAGE = Path(__file__).with_name("study-file.md")
+PAGE = Path(__file__).parent / "reference" / "study-file.md"
 INTRODUCTION = """\
 # Study file reference
 

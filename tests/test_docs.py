@@ -14,7 +14,8 @@ from support.needs import ROOT, program
 
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PACKAGE = ROOT / "src" / "foreseal"
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+TUTORIALS = ROOT / "docs" / "tutorials"
 PAGES = [*MANUAL, *ROOT.glob("*.md"), *ROOT.glob("examples/*/README.md")]
 
 
@@ -71,11 +72,11 @@ def test_the_readmes_study_prints_what_the_readme_shows(tmp_path):
 def test_a_tutorial_holds_its_examples_files(page, example, script):
     for name in ("study.toml", script):
         text = (ROOT / "examples" / example / name).read_text("utf-8")
-        assert f"cat > {name} <<'END'\n{text}END" in (ROOT / "docs" / page).read_text("utf-8")
+        assert f"cat > {name} <<'END'\n{text}END" in (TUTORIALS / page).read_text("utf-8")
 
 
-def test_the_paths_on_the_architecture_page_exist():
-    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+def test_the_paths_on_the_contributors_page_exist():
+    text = (ROOT / "docs" / "contributing.md").read_text("utf-8")
     paths = re.findall(r"`(\w[\w/]*(?:/|\.py))`", text)
     assert "gate/steps/run.py" in paths
     assert [p for p in paths if not any((home / p).exists() for home in (ROOT, PACKAGE))] == []
@@ -97,9 +98,26 @@ def test_links_lead_to_files_and_headings():
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text("utf-8")
-    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in readme] == []
+@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
+def test_an_index_lists_every_page(index):
+    path = ROOT / index
+    links = [f"({page.relative_to(path.parent).as_posix()})" for page in MANUAL if page != path]
+    assert [link for link in links if link not in path.read_text("utf-8")] == []
+
+
+def test_no_page_repeats_a_heading():
+    """A link could reach only the first."""
+    for page in MANUAL:
+        headings = re.findall(r"^##+ (.*)", page.read_text("utf-8"), re.M)
+        assert len(headings) == len(set(headings)), page
+
+
+def test_the_pages_that_the_source_names_exist():
+    sources = [path for suffix in ("py", "toml", "yml") for path in PACKAGE.rglob(f"*.{suffix}")]
+    text = "".join(path.read_text("utf-8") for path in sources)
+    pages = set(re.findall(r"docs/[\w/-]+\.md", text))
+    assert pages
+    assert [page for page in pages if not (ROOT / page).exists()] == []
 
 
 def test_the_study_file_reference_is_current():
@@ -109,4 +127,4 @@ def test_the_study_file_reference_is_current():
 
 def test_the_statsforecast_tutorial_holds_the_examples_plan():
     plan = (ROOT / "examples" / "fertility" / "study.toml").read_text("utf-8")
-    assert f"```toml\n{plan}```" in (ROOT / "docs" / "statsforecast.md").read_text("utf-8")
+    assert f"```toml\n{plan}```" in (TUTORIALS / "statsforecast.md").read_text("utf-8")

@@ -165,7 +165,7 @@ def test_every_field_of_findings_is_declared_or_known_to_be_no_fact(results):
 
 
 def test_the_format_page_lists_the_declared_facts():
-    page = (ROOT / "docs/format.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/format.md").read_text("utf-8")
     section = page.partition("## Declared facts\n")[2].partition("\n## ")[0]
     listed = {}
     for line in re.findall(r"^\| (`.*) \|$", section, re.MULTILINE):

@@ -200,7 +200,7 @@ def test_the_manuals_openssl_line_outlives_a_certificate(authority):
     (folder / "tsa-root.pem").write_bytes(expiring.public_bytes(serialization.Encoding.PEM))
     clock.sleep(max(0, end.timestamp() + 1.1 - clock.time()))
 
-    manual = (needs.ROOT / "docs/evidence.md").read_text()
+    manual = (needs.ROOT / "docs/reference/evidence.md").read_text()
     (block,) = [part for part in manual.split("```") if "\nopenssl ts -verify" in part]
     lines = block.removeprefix("text")
     assert b"Verification: OK" in tool("sh", "-ec", lines, cwd=folder)

@@ -1,7 +1,7 @@
 """The declared facts of a result, and how a replay's differ from those recorded.
 
-docs/format.md lists the same facts. Nothing else is compared, so wording, plots and keys that a
-later release adds can change without failing an honest result.
+docs/reference/format.md lists the same facts. Nothing else is compared, so wording, plots and
+keys that a later release adds can change without failing an honest result.
 """
 
 import math

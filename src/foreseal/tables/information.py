@@ -1,7 +1,7 @@
 """How many bits a column's cells hold, and when agreement between cells is beyond chance.
 
 Each estimate is the shortest of a few plain descriptions, so whatever is constant, counted, sorted
-or repeated holds next to nothing. docs/recognition.md gives the reason for each constant.
+or repeated holds next to nothing. docs/reference/standing.md gives the reason for each constant.
 """
 
 from collections.abc import Callable
