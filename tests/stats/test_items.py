@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+from support.findings import p_of
 
 from foreseal.stats.answers import Answers, Sample, item_values
 from foreseal.stats.calibration import calibration
@@ -101,7 +102,7 @@ def test_a_mean_gets_the_paired_t_test_on_shared_items_after_repeats_are_average
     found = difference(Sample(40), Answers(item, new), whole(old))
     expected = stats.ttest_rel([new[item == i].mean() for i in range(5, 36)], old[5:])
     assert (found.size.items, found.df, found.replicates) == (31, 30, 0)
-    assert found.p == pytest.approx(expected.pvalue, rel=1e-12)
+    assert p_of(found) == pytest.approx(expected.pvalue, rel=1e-12)
     assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), rel=1e-12)
 
 
@@ -111,7 +112,7 @@ def test_clusters_get_the_cluster_robust_t_test():
     found = difference(Sample(90, cluster=cluster), whole(new), whole(old))
     fit = sm.OLS(new - old, np.ones(90)).fit("pinv", "cluster", {"groups": cluster}, use_t=True)
     assert (found.size.units, found.df) == (12, 11)
-    assert (found.se, found.p) == pytest.approx((fit.bse[0], fit.pvalues[0]), rel=1e-12)
+    assert (found.se, p_of(found)) == pytest.approx((fit.bse[0], fit.pvalues[0]), rel=1e-12)
 
 
 def test_pass_at_k_is_the_share_of_subsets_with_a_pass():
@@ -129,7 +130,7 @@ def test_two_benchmarks_pooled_equally_get_welch_s_test():
     large, small = np.split(new - old, [85])
     expected = stats.ttest_ind(large, -small, equal_var=False)
     assert found.estimate == pytest.approx((large.mean() + small.mean()) / 2)
-    assert (found.p, found.df) == pytest.approx((expected.pvalue, expected.df))
+    assert (p_of(found), found.df) == pytest.approx((expected.pvalue, expected.df))
 
 
 def test_draws_follow_the_documented_stream_in_any_chunks():
@@ -209,7 +210,7 @@ def test_undefined_figures_are_nan_and_equal_rankings_are_identical():
     sample = Sample(40, np.arange(40) % 2, 2, 0.5)
     assert difference(sample, whole(scores), whole(scores[:0]), area).size.items == 0
     found = difference(sample, whole(scores), whole(scores**2), area)
-    assert (found.identical, found.estimate, found.se, found.p) == (True, 0, 0, 1)
+    assert (found.identical, found.estimate, found.se, p_of(found)) == (True, 0, 0, 1)
 
 
 def test_calibration_equals_scikit_learn():

@@ -3,6 +3,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 from scipy import stats
+from support.findings import p_of
 from support.needs import ROOT
 
 from foreseal.stats.answers import Answers, Sample
@@ -64,7 +65,7 @@ def test_nearly_perfect_areas_need_three_positives_to_a_margin():
 def test_a_narrow_rejection_on_normal_differences_stands():
     noise = stats.norm.ppf((np.arange(40) + 0.5) / 40)
     found = difference(noise + 0.325, np.zeros(40))
-    assert 0.04 < found.p < 0.05
+    assert 0.04 < p_of(found) < 0.05
     assert shortfall(found) is None
 
 
@@ -102,7 +103,7 @@ def test_a_clear_win_of_a_nearly_perfect_classifier_stands(clusters, wrong, metr
     new, old = (np.abs(truth - (rng.permutation(300) < errors)) * 1.0 for errors in (wrong, 30))
     cluster = np.arange(300) % clusters if clusters else None
     found = difference(new, old, Sample(300, truth, 2, 0.5, cluster), metric)
-    assert found.p < 0.01
+    assert p_of(found) < 0.01
     assert shortfall(found) is None
 
 

@@ -12,6 +12,7 @@ from released.harness import RELEASES
 from foreseal.evaluators import evaluator_named
 from foreseal.evaluators.forecast.facts import ForecastDetails
 from foreseal.evaluators.shared.disclosure import public_part
+from foreseal.evaluators.shared.family import Difference, analytic
 from foreseal.registered.artifacts import load, read_history
 from foreseal.registered.plans import load_plan
 from foreseal.registered.private_tables import read_tables, write_tables
@@ -118,3 +119,9 @@ def with_value(document, path, value):
     copy = document.copy()
     copy[path[0]] = with_value(document[path[0]], path[1:], value)
     return copy
+
+
+def p_of(found):
+    """Return the p of no difference that a study gives an estimate on items."""
+    test = Difference(estimate=found.estimate, se=found.se, df=found.df, blocks=found.size.units)
+    return analytic(test).p

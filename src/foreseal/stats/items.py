@@ -15,7 +15,13 @@ from numpy.typing import NDArray
 from foreseal.stats.answers import Answers, Sample, item_values, kind, weighable
 from foreseal.stats.draws import UnitDraws
 from foreseal.stats.inference import INTERVAL, ROUNDING, Floats
-from foreseal.stats.means import mean_and_error, members, resampled_error, unit_sums
+from foreseal.stats.means import (
+    effective_count,
+    mean_and_error,
+    members,
+    resampled_error,
+    unit_sums,
+)
 from foreseal.stats.measures import AREAS, MEANS, OF_CONFUSION, OF_RESIDUALS, Measure, Metric
 from foreseal.stats.ranking import Flags, Ints
 from foreseal.stats.reach import Pair, Reach, reach
@@ -91,15 +97,6 @@ class Estimate:
     crossed_variance: float = 0.0
     """The part of that which more units would remove too."""
 
-    @property
-    def p(self) -> float:
-        """The two-sided p of no difference."""
-        from scipy.special import stdtr
-
-        if self.identical:
-            return 1.0
-        return float(2 * stdtr(self.df, -abs(self.estimate / self.se))) if self.se else math.nan
-
 
 def size_of(sample: Sample, items: Ints, seeds: int = 1, measure: Measure | None = None) -> Size:
     """Return the size of some items. Without a `measure`, no outcome is read."""
@@ -107,7 +104,7 @@ def size_of(sample: Sample, items: Ints, seeds: int = 1, measure: Measure | None
         return Size(0, 0, 0.0, sample.cluster is not None, seeds)
     cluster = None if sample.cluster is None else sample.cluster[items]
     shares = unit_sums(sample.weights(items), cluster)
-    effective = round(float(shares.sum() ** 2 / np.square(shares).sum()), 6)
+    effective = float(effective_count(shares))
     rarer = None
     if measure and measure.metric in AREAS | OF_CONFUSION and sample.classes == 2:
         unit, truth = sample.unit_of(items), sample.truth(items)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foreseal.stats.draws import UnitDraws
-from foreseal.stats.inference import ROUNDING, Floats
+from foreseal.stats.inference import ROUNDING, Floats, ratio
 from foreseal.stats.ranking import Ints
 
 
@@ -113,6 +113,12 @@ def satterthwaite(variances: Floats, freedoms: Floats) -> float:
     if not variances.sum() > 0:
         return float(freedoms.min())
     return float(1 / (np.square(variances / variances.sum()) / freedoms).sum())
+
+
+def effective_count(weights: Floats) -> Floats:
+    """Return Kish's count of the equal weights that those on the last axis are worth."""
+    counts = ratio(np.square(weights.sum(axis=-1)), np.square(weights).sum(axis=-1))
+    return np.nan_to_num(counts).round(6)
 
 
 def unit_sums(values: Floats, cluster: Ints | None) -> Floats:

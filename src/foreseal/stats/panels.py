@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from foreseal.stats.inference import INTERVAL, Floats, ratio
+from foreseal.stats.means import effective_count, mean_and_error
 from foreseal.stats.ranking import Flags, Ints
 
 # Fewer periods all favour one of two equal models more than once in twenty.
@@ -50,12 +51,6 @@ class Units:
         if self.cluster is not None:
             weights = np.array([np.bincount(self.cluster, row) for row in weights])
         return effective_count(weights**power)
-
-
-def effective_count(weights: Floats) -> Floats:
-    """Return Kish's count of the equal weights that those on the last axis are worth."""
-    counts = ratio(np.square(weights.sum(axis=-1)), np.square(weights).sum(axis=-1))
-    return np.nan_to_num(counts).round(6)
 
 
 def periods_of(origins: int, block: int, spanned: int) -> tuple[Ints | None, float]:
@@ -178,15 +173,14 @@ class Means:
         periods most just when they happen to agree.
         """
         present = self.sizes > 0
-        pulls = np.where(present, self.of_series - self.values[:, None], 0)
-        series = count = present.sum(axis=1)
-        if (cluster := units.cluster) is not None:
-            count = np.array([np.count_nonzero(np.bincount(cluster, row)) for row in present])
-            pulls = np.array([np.bincount(cluster, row) for row in pulls])
-        variance = ratio(np.square(pulls).sum(axis=1) * count, (count - 1) * np.square(series))
+        of_units = [
+            mean_and_error(row[own], None if units.cluster is None else units.cluster[own])
+            for row, own in zip(self.of_series, present, strict=True)
+        ]
+        _, se, df_of_units = np.transpose(of_units)
         added, df = self.variance_of_periods(units)
         df = np.minimum(df, units.freedom(present))
-        return np.sqrt(variance + added), np.minimum(count - 1.0, df)
+        return np.sqrt(np.square(se) + added), np.minimum(df_of_units, df)
 
     def half_widths(self, units: Units) -> Floats:
         """Return how far each figure's 95% interval reaches to either side."""

@@ -134,7 +134,6 @@ def stratified(folder):
     return season.register(), [season.run()]
 
 
-DAILY = [1, 2, 9, 10, 11, 12, 19, 20, 21]
 EARLY = [("other", "s0", origin, 1) for origin in range(12)]
 SHAPES = {
     "a cutoff a day": lambda folder: in_one_run(folder, cutoffs=range(1, 31)),

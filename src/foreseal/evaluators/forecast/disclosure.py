@@ -22,7 +22,7 @@ from foreseal.evaluators.forecast.window import Field, Window
 from foreseal.evaluators.shared.disclosure import too_few, without_figures
 from foreseal.limits import FEWEST_OUTCOMES
 from foreseal.stats.leverage import Ledger
-from foreseal.stats.panels import effective_count
+from foreseal.stats.means import effective_count
 from foreseal.study.findings import ROUNDED, Disclosure, Findings, Sample, ScoreRow
 from foreseal.study.score_table import blocks_of, pooled
 

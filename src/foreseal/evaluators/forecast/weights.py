@@ -14,7 +14,7 @@ from foreseal.evaluators.shared.intake import is_among, refuse_rows
 from foreseal.evaluators.shared.near_misses import of_names
 from foreseal.evaluators.shared.verdicts import UNWINNABLE
 from foreseal.stats.inference import Floats
-from foreseal.stats.panels import effective_count
+from foreseal.stats.means import effective_count
 from foreseal.tables import Column
 from foreseal.tables.batch import FILE
 from foreseal.tables.reader import read_table
