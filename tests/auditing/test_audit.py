@@ -127,6 +127,12 @@ def test_a_built_in_result_is_replayed_from_bundled_or_supplied_data(forecast):
     assert audit(bundle(forecast, "--with-data"))["by_name"]["Replay"]["status"] == "passed"
 
 
+def test_the_audit_counts_the_data_files_that_the_bundle_did(forecast):
+    made = forecast("bundle", "trial", "-o", "trial.zip", "--with-data", "--json").json
+    summary = audit(forecast.folder / "trial.zip")["by_name"]["Artifacts"]["summary"]
+    assert f"extracts, which are 1 of {made['data_files']} data file" in summary
+
+
 def test_every_version_and_result_is_bundled(finished):
     finished.register("--reason", "again", "--yes", version="2")
     finished.run("--exploratory")

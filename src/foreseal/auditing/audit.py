@@ -6,7 +6,7 @@ of ours, and none of those is a verdict on the authors.
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from foreseal.auditing import consistency
-from foreseal.auditing.bag import PAYLOAD, Bag, BagFolder
+from foreseal.auditing.bag import PAYLOAD, Bag
 from foreseal.auditing.bundle import (
     CRATE,
     DESCRIPTION,
@@ -26,6 +26,7 @@ from foreseal.auditing.bundle import (
     evidence_keys,
     schema_files,
 )
+from foreseal.auditing.bundled_registry import BundledRegistry
 from foreseal.auditing.evidence import Trust, evidence_checks
 from foreseal.auditing.replay import NotConfirmed, NotReplayable, Replayer
 from foreseal.auditing.supplied import compare_supplied
@@ -46,14 +47,16 @@ from foreseal.store.folder import writing
 from foreseal.store.names import NAMES
 from foreseal.store.receipts import receipt_for
 from foreseal.store.registry import HEAD, Registry, data_key, digest_in, name_keys
+from foreseal.store.volumes import in_volumes
 from foreseal.study.artifacts import Digests
 from foreseal.study.entries import Opening, PlanEntry, ResultEntry
 from foreseal.study.facts import TOLERANCE
-from foreseal.study.formats import read_record
+from foreseal.study.formats import read_entry, read_record
 from foreseal.study.history import History
 from foreseal.study.opened import RunFailed
 from foreseal.study.standing import CONFIRMATORY
 from foreseal.version import VERSION
+from foreseal.words import count
 
 
 class Step(Word):
@@ -147,12 +150,14 @@ class Auditor:
     def _checks(self, audit: Audit) -> Iterator[Check]:
         bag = self.bag
         yield outcome(Step.PATHS, bag.unsafe(), "every path is safe and appears once")
-        summary = f"{len(bag.members):,} files are listed and match"
-        yield outcome(Step.MANIFESTS, bag.manifest_problems(), summary)
+        registry = Registry(bundled := BundledRegistry(bag, PAYLOAD + REGISTRY))
+        problems: Iterable[str] = list(bag.manifest_problems())
+        if problems and bundled.volumes:
+            problems = [*problems, *_broken_link(registry)]
+        yield outcome(Step.MANIFESTS, problems, f"{len(bag.members):,} files are listed and match")
 
         # A later format may lay the registry out in another way, so this is read first.
         described = _description(bag)
-        registry = Registry(BagFolder(bag, PAYLOAD + REGISTRY))
         history, study = read_history(registry), described.study
         if described.receipt != receipt_for(history.log.head) or study not in history.studies:
             raise Mismatch(f"{PAYLOAD}{DESCRIPTION} does not describe this log.")
@@ -166,13 +171,15 @@ class Auditor:
         held = set(registry.backend.keys(NAMES)).intersection(name_keys(history.log.entries))
         content = [*content, *sorted(held.union(name_keys(history.of(study, PlanEntry))))]
         data = registry.backend.keys("data")
-        summary = f"{len(content):,} stored and {len(data):,} data files match their digests"
+        extracts = _extracts(history, studies)
+        summary = _matching(len(content), len(data), len(extracts.intersection(self._payload())))
         yield outcome(Step.ARTIFACTS, self._misnamed([*content, *data]), summary)
 
-        expected = {HEAD, *content, *signatures, *(entry.key for entry in history.log.entries)}
+        log = (e.key for e in history.log.entries) if first_format else in_volumes(history.log)
+        expected = {HEAD, *content, *signatures, *log}
         pins = _pins(registry, content)
         expected |= {data_key(digest) for files in pins for digest in files.values()}
-        foreign = self._foreign({REGISTRY + key for key in expected} | _extracts(history, studies))
+        foreign = self._foreign({REGISTRY + key for key in expected} | extracts)
         summary = "the bundle holds nothing that its log does not account for"
         yield outcome(Step.CONTENTS, foreign, summary)
 
@@ -297,6 +304,24 @@ _CODE_NOT_RUN = "the verdict follows from its result.json, but code runs only wi
 def _corrected(corrections: list[Correction]) -> str:
     named = "; ".join(f"in {one.since}, {one.description}" for one in corrections)
     return f"its numbers differ only where a fault was corrected since ({named})"
+
+
+def _matching(stored: int, data: int, extracts: int) -> str:
+    if not extracts:
+        return f"{stored:,} stored and {data:,} data files match their digests"
+    # An extract is pinned by its values, and not by its bytes.
+    return (
+        f"{stored + data:,} files match their digests; the replay checks the extracts, "
+        f"which are {extracts:,} of {count(data + extracts, 'data file')}"
+    )
+
+
+def _broken_link(registry: Registry) -> Iterator[str]:
+    """Name the entry at which the chain breaks, since a manifest can only name its volume."""
+    try:
+        registry.read_log(read_entry)
+    except Mismatch as error:
+        yield error.message
 
 
 def _is_schema(name: str) -> bool:

@@ -28,7 +28,7 @@ DECLARATION = {"bagit.txt": b"BagIt-Version: 1.0\nTag-File-Character-Encoding: U
 # No name in a bundle comes from a user, so anything beyond these characters is foreign.
 _SAFE_NAME = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]*/)*[A-Za-z0-9][A-Za-z0-9._-]*")
 _MANIFEST_LINE = re.compile(r"([0-9a-fA-F]{64})[ \t]+\*?([^ \t].*)")
-# Log entries are about this small, and opening one again costs more than keeping it.
+# Entries and signatures are about this small, and opening one again costs more than keeping it.
 _KEPT_BYTES = 1024
 _LONGEST_RECORD = 200
 # The records that end a zip (APPNOTE 4.3.14 to 4.3.16), with only the fields that are read here.
@@ -50,6 +50,7 @@ class BagWriter:
         self._size = 0
 
     def add(self, name: str, content: bytes) -> None:
+        limits.require_within(f"The size of {name}", len(content), limits.READ_BYTES)
         self._zip.writestr(_member(PAYLOAD + name), content)
         self._digests[PAYLOAD + name] = digest_of(content)
         self._size += len(content)
@@ -61,8 +62,9 @@ class BagWriter:
         self._size += member.file_size
         return digest
 
-    def add_tags(self) -> None:
-        limits.require_within("The bundle's entries", len(self._digests), limits.BUNDLE_ENTRIES - 4)
+    def add_tags(self, lines: int) -> None:
+        entries = len(self._digests) + lines
+        limits.require_within("The bundle's entries", entries, limits.BUNDLE_ENTRIES - 4)
         limits.require_within("The bundle's size in bytes", self._size, limits.BUNDLE_BYTES)
         info = f"Payload-Oxum: {self._size}.{len(self._digests)}\n".encode()
         tags = DECLARATION | {INFO: info, MANIFEST: _manifest(self._digests)}
@@ -72,10 +74,11 @@ class BagWriter:
 
 
 @contextmanager
-def writing_bag(path: Path) -> Iterator[BagWriter]:
+def writing_bag(path: Path, lines: int = 0) -> Iterator[BagWriter]:
+    """Write a bag. `lines` of its members count towards the limit on entries, as members do."""
     with writing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         yield (bag := BagWriter(archive))
-        bag.add_tags()
+        bag.add_tags(lines)
 
 
 def _member(name: str) -> zipfile.ZipInfo:
@@ -308,32 +311,3 @@ def _claimed_entries(stream: BinaryIO) -> int:
         claims = wide if any(wide) else claims
     sizes = (max(count, length // _LONGEST_RECORD) for count, length in filter(None, claims))
     return max(sizes, default=0)
-
-
-class BagFolder:
-    """A folder of a bag, as a registry's backend that cannot be written."""
-
-    def __init__(self, bag: Bag, prefix: str) -> None:
-        self._bag, self.location = bag, prefix
-
-    def keys(self, folder: str) -> list[str]:
-        start = f"{self.location}{folder}/"
-        return [name[len(self.location) :] for name in self._bag.members if name.startswith(start)]
-
-    def exists(self, key: str) -> bool:
-        return self.location + key in self._bag.members
-
-    def read(self, key: str) -> bytes:
-        return self._bag.read(self.location + key)
-
-    def read_many(self, keys: Sequence[str]) -> Iterable[bytes | None]:
-        return (self.read(key) if self.exists(key) else None for key in keys)
-
-    def open(self, key: str) -> BinaryIO:
-        return self._bag.open(self.location + key)
-
-    def create(self, key: str, content: bytes | Path) -> bool:
-        raise InvalidInput("A bundle cannot be written to.")
-
-    def replace(self, key: str, content: bytes | Path) -> None:
-        self.create(key, content)

@@ -23,6 +23,7 @@ from foreseal.store.canonical import canonical_bytes
 from foreseal.store.log import FORMAT
 from foreseal.store.receipts import receipt_for
 from foreseal.store.registry import HEAD, Registry, content_keys, data_key, digest_in, signature_key
+from foreseal.store.volumes import in_volumes, lines_in
 from foreseal.study.entries import ClockCorrection, Stamp
 from foreseal.study.history import History
 from foreseal.version import VERSION
@@ -107,15 +108,17 @@ def _write(registry: Registry, history: History, study: str, cargo: Cargo, path:
     }
     small |= schema_files()
     small |= {REGISTRY + key: raw for key, raw in bundled_names(history, study).items()}
-    small |= {REGISTRY + entry.key: entry.raw for entry in history.log.entries}
+    log = in_volumes(history.log)
     content, signatures = evidence_keys(history, study)
     data = {REGISTRY + data_key(digest): file for digest, file in sorted(cargo.files.items())}
     extracts = dict(sorted(cargo.extracts.items()))
-    names = [*small, *(REGISTRY + key for key in (*content, *signatures)), *data, *extracts]
+    names = [*small, *(REGISTRY + key for key in (*log, *content, *signatures)), *data, *extracts]
 
-    with writing_bag(path) as bag:
+    with writing_bag(path, lines_in(log)) as bag:
         for name, text in (derived_files(registry, history, study, names) | small).items():
             bag.add(name, text)
+        for key, pieces in log.items():
+            bag.add(REGISTRY + key, b"".join(pieces))
         for key in (*signatures, *content):
             with registry.backend.open(key) as source:
                 if bag.add_stream(REGISTRY + key, source) != digest_in(key) and key in content:

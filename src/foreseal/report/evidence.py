@@ -8,6 +8,7 @@ from foreseal.records import Json
 from foreseal.report.dossier import Dossier
 from foreseal.store.log import Clock, Entry
 from foreseal.store.registry import signature_key
+from foreseal.store.volumes import volume_count
 from foreseal.study.artifacts import Vintage
 from foreseal.study.entries import (
     Confinement,
@@ -37,6 +38,7 @@ def evidence(dossier: Dossier) -> Json:
     return {
         "kinds": [*kinds, *_confinement(dossier), *_clock(dossier)],
         "any_signature": any(entry.signer for entry in history.log.entries),
+        "any_volume": bool(volume_count(history.log)),
         "any_token": bool(history.all(Stamp)),
     }
 

@@ -11,10 +11,11 @@ from foreseal.store.names import Names
 from foreseal.times import EPOCH
 
 FORMAT = 2
+FOLDER_ENTRIES = 1000
 
 
 def entry_key(sequence: int) -> str:
-    return f"log/{sequence // 1000:05d}/{sequence:08d}.json"
+    return f"log/{sequence // FOLDER_ENTRIES:05d}/{sequence:08d}.json"
 
 
 def fork_key(digest: str) -> str:

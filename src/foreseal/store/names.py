@@ -103,6 +103,8 @@ class Names:
             value = getattr(entry, field)
             if name := self._known.get(value):
                 setattr(entry, field, name)
+            elif value in self._waiting:
+                self._waiting[value].append(entry)
             elif value:
                 self._resolve_new(entry, objects)
                 return
