@@ -9,7 +9,7 @@ from foreseal.store.schemas import Name, Schema, load_schema, resolve
 
 PAGE = Path(__file__).parent / "reference" / "study-file.md"
 INTRODUCTION = """\
-# Study file reference
+# Study file
 
 This page is generated from each evaluator's `schema.json` by `docs/study_file.py`.
 
@@ -33,8 +33,10 @@ def fields(schema: Schema, name: Name, path: str = "") -> Iterator[tuple[str, st
         if field.get("default") not in (None, {}, []):
             default = f"`{json.dumps(field['default'])}`"
         choices = field.get("enum", [field["const"]] if "const" in field else [])
-        values = ", ".join(f"`{choice}`" for choice in choices if choice is not None)
-        meaning = " ".join(filter(None, [field.get("description"), values and f"({values})"]))
+        values = [f"`{choice}`" for choice in choices if choice is not None]
+        meaning = field.get("description", "")
+        if not all(value in meaning for value in values):
+            meaning = f"{meaning} ({', '.join(values)})".lstrip()
         if meaning:
             yield f"`{path}{key}`", default, meaning.replace("|", "\\|")
         yield from fields(field, home, f"{path}{key}.")
@@ -52,10 +54,17 @@ def render() -> str:
     files = {name: evaluator_named(name).schema for name in sorted(EVALUATORS)}
     rows = {name: list(fields(load_schema(file), file)) for name, file in files.items()}
     common = [row for row in rows["command"] if all(row in others for others in rows.values())]
+    built_in = [own for name, own in rows.items() if name != "command"]
+    shared = [
+        row
+        for row in built_in[0]
+        if row not in common and ".read." not in row[0] and all(row in own for own in built_in)
+    ]
     reading = list(fields(*resolve({"$ref": "#/$defs/read"}, "reading")))
     sections = [table("Every study", [*common[:2], FOLLOWS, *common[2:]])]
+    sections.append(table("Every evaluator but `command`", shared))
     for evaluator, own in rows.items():
-        own = [row for row in own if row not in common and ".read." not in row[0]]
+        own = [row for row in own if row not in common + shared and ".read." not in row[0]]
         sections.append(table(f'`evaluator = "{evaluator}"`', own))
     return INTRODUCTION + "".join(sections) + table("Each `read` table", reading)
 
