@@ -25,6 +25,20 @@ def test_float32_in_slices_is_known_as_its_csv(tmp_path, monkeypatch):
     np.testing.assert_array_equal(sliced.tables[0].cells, whole.tables[0].cells)
 
 
+def test_a_wide_table_of_any_integers_is_known_as_its_csv(tmp_path, monkeypatch):
+    table = pl.from_numpy(np.random.default_rng(1).integers(1000, size=(700, 60)))
+    table[7, 1] = None
+    monkeypatch.setattr(samples, "KEPT_CELLS", 1000)
+    monkeypatch.setattr(samples, "_SLICE_CELLS", 1)
+    for own in (table, table.with_columns(name=pl.lit("a"))):
+        own.write_csv(tmp_path / "y.csv")
+        own.cast({"column_2": pl.Int128}).write_parquet(tmp_path / "y.parquet")
+        whole, sliced = (sketch(tmp_path / name) for name in ("y.csv", "y.parquet"))
+        assert sliced.digest == whole.digest
+        assert sliced.tables[0].sampled
+        np.testing.assert_array_equal(sliced.tables[0].cells, whole.tables[0].cells)
+
+
 def test_images_are_read_a_few_at_a_time(tmp_path, monkeypatch):
     random, path = np.random.default_rng(1), tmp_path / "y.parquet"
     images = [None, *(random.bytes(1000) for _ in range(99))]

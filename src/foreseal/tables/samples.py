@@ -35,6 +35,7 @@ from foreseal.tables.information import Places, distinct_share, run_starts
 from foreseal.tables.instants import TIME
 from foreseal.tables.kinds import is_source_or_document, may_be_settings
 from foreseal.tables.reader import read_undeclared
+from foreseal.tables.single_precision import printed_values
 from foreseal.tables.structured import document_frame
 from foreseal.tables.used_range import StrayCell
 
@@ -44,12 +45,14 @@ _UNBROKEN_CELLS = 1 << 13
 """A table's first cells are all kept, so that a column's course can be followed there."""
 _SMALL_FILE = 1 << 16
 _COPIED_BYTES = 1 << 20
-_SLICE_CELLS, _SLICE_ROWS = 1 << 20, 1 << 13
+_SLICE_CELLS, _SLICE_ROWS, _SLICE_ROWS_IN_ONE_CALL = 1 << 18, 1 << 13, 1 << 9
 _SEPARATORS = re.compile(rb"[\t;|,]")
 _IS_TIME = re.compile(TIME, re.IGNORECASE)
+_Part = tuple[Floats, Hashes, Places, Hashes]
+"""Some rows: their cells by column, their sums of hashes, their files and their draws."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Sample:
     """Rows drawn from all the tables that have one header."""
 
@@ -65,7 +68,7 @@ class Sample:
     order: int = 0
     """A hash of all the rows in their order."""
     _ceiling: int = int(HIGHEST_HASH)
-    _parts: list[tuple[Floats, Hashes, Places, Hashes]] = field(default_factory=list)
+    _parts: list[_Part] = field(default_factory=list)
 
     def add(self, cells: Floats, sums: Hashes, files: Places) -> None:
         # Rows are drawn by their number, since a draw by content would favour rows that agree.
@@ -73,15 +76,15 @@ class Sample:
         self.order = (self.order + int((draws | np.uint64(1)) @ sums)) % 2**64
         draws[: max(0, _UNBROKEN_CELLS // len(self.columns) - self.seen)] = 0
         self.seen += len(sums)
-        self._keep(cells, sums, files, draws)
+        self._parts.append(self._drawn((cells, sums, files, draws)))
+        self.kept += len(self._parts[-1][-1])
 
-    def _keep(self, cells: Floats, sums: Hashes, files: Places, draws: Hashes) -> None:
-        if self._ceiling < HIGHEST_HASH:
-            drawn = np.flatnonzero(draws <= np.uint64(self._ceiling))
-            cells = cells.take(drawn, axis=1)
-            sums, files, draws = sums[drawn], files[drawn], draws[drawn]
-        self._parts.append((cells, sums, files, draws))
-        self.kept += len(sums)
+    def _drawn(self, part: _Part) -> _Part:
+        cells, sums, files, draws = part
+        if self._ceiling == HIGHEST_HASH:
+            return part
+        drawn = np.flatnonzero(draws <= np.uint64(self._ceiling))
+        return cells.take(drawn, axis=1), sums[drawn], files[drawn], draws[drawn]
 
     @property
     def size(self) -> int:
@@ -89,10 +92,15 @@ class Sample:
         return max(0, self.kept * (len(self.columns) + 2) - 4 * _UNBROKEN_CELLS)
 
     def halve(self) -> None:
-        parts, self._parts, self.kept = self._parts, [], 0
+        """Keep about half of the rows. `thin` must follow, once for any number of halvings."""
         self._ceiling //= 2
-        while parts:
-            self._keep(*parts.pop(0))
+        ceiling = np.uint64(self._ceiling)
+        self.kept = sum(int(np.count_nonzero(draws <= ceiling)) for *_, draws in self._parts)
+
+    def thin(self) -> None:
+        """Drop the rows that are no longer kept."""
+        for place, part in enumerate(self._parts):
+            self._parts[place] = self._drawn(part)
 
     def rows(self) -> tuple[Floats, Hashes, Places]:
         """Return the kept cells by column, each row's sum of hashes, and the number of its file."""
@@ -119,7 +127,8 @@ class Sampler:
             return None
         # Fresh memory costs more than the arithmetic, so a table of numbers is taken in slices.
         is_plain = INDEX not in frame.columns and all(each.is_numeric() for each in frame.dtypes)
-        step = max(_SLICE_ROWS, _SLICE_CELLS // frame.width) if is_plain else len(frame)
+        fewest = _SLICE_ROWS_IN_ONE_CALL if _casts_to_doubles(frame) else _SLICE_ROWS
+        step = max(fewest, _SLICE_CELLS // frame.width) if is_plain else len(frame)
         owners = np.broadcast_to(np.asarray(files, np.int64), len(frame))
         added = [
             self._add(frame.slice(start, step), owners[start : start + step])
@@ -159,11 +168,15 @@ class Sampler:
         self._size -= sample.size
         sample.add(cells, sums, owners)
         self._size += sample.size
+        halved = set()
         while self._size > KEPT_CELLS:
             largest = max(self.samples.values(), key=lambda each: each.size)
             self._size -= largest.size
             largest.halve()
             self._size += largest.size
+            halved.add(largest)
+        for each in halved:
+            each.thin()
         self._add_hashes(mix(sums))
         return sample
 
@@ -198,17 +211,28 @@ def row_sums(cells: Floats) -> Hashes:
     return sums
 
 
+def _casts_to_doubles(frame: pl.DataFrame) -> bool:
+    return all(dtype == pl.Float64 or dtype.is_integer() for dtype in set(frame.dtypes))
+
+
 def _as_cells(frame: pl.DataFrame) -> tuple[Floats, set[str], set[str]]:
     """Return a frame's cells as numbers, by column, and which columns hold times and blobs."""
+    times, blobs = set[str](), set[str]()
+    if _casts_to_doubles(frame):
+        # One call takes all the columns, which matters in a wide table.
+        return frame.cast(pl.Float64).to_numpy().T, times, blobs
     cells = np.empty((frame.width, len(frame)))
-    times, blobs = set(), set()
-    # One call reads all the text that is plain numbers, which matters in a wide table.
-    numbers = frame.cast({pl.String: pl.Float64}, strict=False)
+    # One call reads all the text that is plain numbers. NumPy has no integers of 128 bits.
+    numbers = frame.cast(
+        dict.fromkeys((pl.String, pl.Int128, pl.UInt128), pl.Float64), strict=False
+    )
     for place, (column, read) in enumerate(zip(frame, numbers, strict=True)):
         dtype = column.dtype
         is_plain = read.dtype == pl.Float64 or dtype.is_integer()
         if is_plain and read.null_count() == column.null_count():
             cells[place] = read.to_numpy()
+        elif dtype == pl.Float32:
+            printed_values(column.to_numpy(), cells[place])
         elif _is_blob(dtype):
             cells[place] = as_text_cells(_checksums(column))
             blobs.add(column.name)

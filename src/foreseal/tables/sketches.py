@@ -91,7 +91,7 @@ def _sketch_unpacked(files: Files, encoding: str) -> Sketch | None:
     if not names:
         return None
     sampler, sample_of = sample_files({name: files[name][0] for name in names}, encoding)
-    arranged = {id(each): arrange(each, names) for each in sampler.samples.values()}
+    arranged = {each: arrange(each, names) for each in sampler.samples.values()}
     tables = list(arranged.values())
 
     digests = [files[name][1] for name in names]
@@ -101,13 +101,13 @@ def _sketch_unpacked(files: Files, encoding: str) -> Sketch | None:
         number
         for number, name in enumerate(names)
         if sizes[name] >= _TELLING_BYTES
-        and (number not in sample_of or arranged[id(sample_of[number])].measured)
+        and (number not in sample_of or arranged[sample_of[number]].measured)
     ]
     informative = not set(others).isdisjoint(telling) or _is_informative(tables)
     content = sorted(digests[number] for number in others)
     if not informative:
         # Bare labels have nothing but their order, or their files' names, to tell them apart.
-        bare = (each for each in sampler.samples.values() if not arranged[id(each)].keyed)
+        bare = (each for each in sampler.samples.values() if not arranged[each].keyed)
         content += sorted(str(each.order) for each in bare)
         if len(others) > 1:
             content += [digests[number] + PurePosixPath(names[number]).name for number in others]
@@ -255,11 +255,15 @@ def _shapes(tables: list[Table]) -> Iterable[tuple[Hashes, Places]]:
     for table in tables:
         if table.measured:
             cells = table.cells.ravel()
-            known = np.flatnonzero(~np.isnan(cells))
-            starts = known[run_starts(cells[known])]
-            values, lengths = cells[starts], np.diff(known.searchsorted(starts))
-            moves = 4 * lengths[1:] + 2 * (values[2:] > values[1:-1]) + (values[2:] > values[:-2])
-            eights = mix(moves.astype(np.uint64))
+            is_known = ~np.isnan(cells)
+            known = cells if is_known.all() else cells[is_known]
+            starts = run_starts(known)
+            values, moves = known[starts], np.diff(starts[1:]).view(np.uint64)
+            if known is not cells:
+                starts = np.flatnonzero(is_known)[starts]
+            moves *= 4
+            moves += (values[2:] > values[1:-1]) * np.uint8(2) + (values[2:] > values[:-2])
+            eights = mix(moves)
             for step in (1, 2, 4):
                 eights = eights[:-step] * (_ODD + np.uint64(2 * step)) + eights[step:]
             # Eight moves say enough where values seldom change, and elsewhere it takes 24.
@@ -278,9 +282,9 @@ def _rarities(tables: list[Table]) -> Iterable[tuple[Hashes, Places]]:
     number = 0
     for table in tables:
         if table.measured:
-            for place, column in enumerate(table.cells):
-                if len(values := _far_apart(column)):
-                    yield hash_numbers(values), np.full(len(values), number + place)
+            rare = [_far_apart(column) for column in table.cells]
+            places = np.arange(number, number + len(rare)).repeat([len(own) for own in rare])
+            yield hash_numbers(np.concatenate(rare)), places
             if len(table.cells) > 1 and distinct_share(table.bodies) >= NEARLY_ALL:
                 bodies = mix(np.unique(table.bodies))
                 yield bodies, np.full(len(bodies), number + len(table.cells))
@@ -289,8 +293,9 @@ def _rarities(tables: list[Table]) -> Iterable[tuple[Hashes, Places]]:
 
 def _far_apart(column: Floats) -> Floats:
     """Return a column's values that have no near neighbour, unless values often repeat."""
-    values = np.sort(column[~np.isnan(column)])
-    gaps = np.diff(values)
-    if not len(gaps) or (gaps > 0).mean() < NEARLY_ALL:
+    values = np.sort(column)
+    values = values[: values.searchsorted(np.nan)]
+    gaps = values[1:] - values[:-1]
+    if not len(gaps) or np.count_nonzero(gaps > 0) / len(gaps) < NEARLY_ALL:
         return values[:0]
     return values if values[0] >= TEXT else values[1:][gaps >= 8 * resolution(values)]
