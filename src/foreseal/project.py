@@ -558,7 +558,8 @@ class Project:
         if not (exists or may_be_new):
             raise InvalidInput(
                 f"There is no registry at {registry.backend.location}.",
-                hint="`foreseal register STUDY.toml` creates one; or name one with --registry",
+                hint="`foreseal register STUDY.toml` creates one; or name one with --registry; "
+                "a bundle needs none, and is checked by `foreseal audit FILE.zip`",
             )
         return registry
 

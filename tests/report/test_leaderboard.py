@@ -209,6 +209,7 @@ def test_bad_manifests_and_tasks_without_skill(tmp_path):
     lab("benchmark", "m.json")
     lab.run()
     assert "trial is left out of every mean: no skill" in lab("leaderboard", "bench").out
+    assert "`foreseal show trial`" in lab("leaderboard", "trial", expect=2).err
     assert "did you mean 'bench'" in lab("leaderboard", "bunch", expect=2).err
 
 

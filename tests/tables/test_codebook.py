@@ -30,6 +30,13 @@ def fit_of(folder, text, *codebook, name="d.csv"):
     return fit({name: folder / name}, codebook, DECLARED)
 
 
+@pytest.mark.parametrize(("cell", "is_named"), [("1,5", True), ("one", False)])
+def test_decimal_commas_point_to_their_declaration(tmp_path, cell, is_named):
+    field = column("number")
+    [problem] = fit_of(tmp_path, f"{field.name};other\n{cell};1\n2;1\n", field).problems
+    assert ("decimalChar" in problem) == is_named
+
+
 @pytest.mark.parametrize(
     ("field", "good", "bad"),
     [

@@ -36,6 +36,8 @@ def time_check(
     why = "the times are only self-declared"
     if tokens and roots:
         why += ": every token was made before the plan"
+    elif roots:
+        why += ": the log has no token for --roots to verify"
     elif tokens:
         why += f": {len(tokens)} token(s) agree with them, but are not verified; give --roots"
     if any(entry.clock is Clock.INJECTED for entry in history.log.entries):

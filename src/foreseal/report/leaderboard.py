@@ -211,6 +211,11 @@ def leaderboard(registry: Registry, history: History, benchmark: str) -> Leaderb
 def _manifests(history: History, name: str) -> list[BenchmarkEntry]:
     if found := history.manifests(name):
         return found
+    if name in history.studies:
+        raise InvalidInput(
+            f"{name} is a study, and no benchmark.",
+            hint=f"`foreseal show {name}` ranks its models; `foreseal benchmark FILE` pins many",
+        )
     nearest = difflib.get_close_matches(name, [e.name for e in history.all(BenchmarkEntry)], n=1)
     raise InvalidInput(
         f"No benchmark named {name!r} is pinned here.",

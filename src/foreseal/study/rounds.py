@@ -66,7 +66,8 @@ def faults(
     outcomes = history.outcomes(history.plan_of(change)).over(hash_series(planned.targets))
     for release, _ in history.releases_of(outcomes):
         if not precedes(change, release):
-            yield f"Its outcomes were opened by {describe(release)}."
+            yield f"Its outcomes were opened, as {describe(release)} records."
+            break
     if change.deadline is None:
         yield from _cancelling_faults(planned, earlier)
     else:

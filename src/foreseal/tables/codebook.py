@@ -145,7 +145,12 @@ def judged(
         markers = (*_MISSING, *map(str, declared.missing or ()))
     text = pl.select(pl.when(~trimmed(text).is_in(list(markers))).then(text)).to_series()
     values = values_of(text, spelled, declared.decimal)
-    faults = {f"is not of the type {column.type}": text.is_not_null() & values.is_null()}
+    misfits, fault = text.is_not_null() & values.is_null(), f"is not of the type {column.type}"
+    if column.type is FieldType.NUMBER and misfits.any():
+        with_commas = values_of(text.filter(misfits), spelled, ",")
+        if with_commas.is_not_null().all():
+            fault += '; decimal commas need decimalChar = ","'
+    faults = {fault: misfits}
     if column.constraints.required:
         faults["is missing, and is required"] = text.is_null()
     faults |= _broken(values, column)

@@ -16,12 +16,13 @@ Passphrase = Callable[[], str] | None
 SSH_HEADER = b"-----BEGIN OPENSSH PRIVATE KEY-----"
 
 
-def read_trust_file(path: Path, what: str) -> bytes:
+def read_trust_file(path: Path, what: str, hint: str = "") -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(limits.DOCUMENT_BYTES + 1)
     except OSError as error:
-        raise InvalidInput(f"The {what} {path} cannot be read: {error.strerror}.") from None
+        message = f"The {what} {path} cannot be read: {error.strerror}."
+        raise InvalidInput(message, hint=hint) from None
     if len(content) > limits.DOCUMENT_BYTES:
         raise InvalidInput(f"{path} is too large to be a {what}.")
     return content

@@ -57,7 +57,9 @@ def load_signer(path: Path, passphrase: keys.Passphrase) -> Signer:
     """
     from foreseal.trust import agent
 
-    content = keys.read_trust_file(path, "key")
+    content = keys.read_trust_file(
+        path, "key", "name your key with --key; `foreseal keygen FILE` makes a new one"
+    )
     blob = _public_part(content, path)
     through_agent = Signer(key_text(blob), partial(agent.sign, blob))
     if keys.SSH_HEADER not in content:

@@ -102,6 +102,14 @@ def test_a_membership_file_is_checked_when_the_plan_is(tmp_path):
     assert "119 planned origins" in size(terms, tmp_path).warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("name", "is_named"), [("persistance", True), ("Persistence", True), ("ensemble", False)]
+)
+def test_a_misspelt_baseline_gets_a_warning(name, is_named):
+    found = size(contract(candidates={"comparators": [name]})).warnings
+    assert any("write 'persistence'" in one for one in found) == is_named
+
+
 def test_power_comes_from_training_data_alone(tmp_path):
     outcomes, decision = walk(-900), {"min_improvement": 0.05}
     protocol = {"walk_forward": FOLDS, "decision": decision}

@@ -124,7 +124,8 @@ def test_a_round_that_is_over_cannot_change(hub):
     hub.now = ORIGINS[3]
     assert "first outcome could be published" in refusal(hub, 2)
     hub.project.look("Saw them", study="hub", first="2026-02-14", last="2026-02-14", yes=True)
-    assert "outcomes were opened" in refusal(hub, 5)
+    hub.project.look("Saw them again", study="hub", first="2026-02-14", last="2026-02-14", yes=True)
+    assert refusal(hub, 5).count("outcomes were opened") == 1
 
 
 def test_setting_the_clock_back_reopens_no_round(hub):

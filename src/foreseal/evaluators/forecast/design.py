@@ -292,7 +292,10 @@ def _panel(spec: ForecastSpec) -> Iterator[str]:
     if not spec.from_end:
         return
     if max(spec.horizons) > spec.from_end * spec.step:
-        yield "protocol.origins.from_end: the longest horizon reaches past each series' end"
+        yield (
+            "protocol.origins.from_end: the longest horizon reaches past each series' end; "
+            "raise from_end, or shorten the horizons"
+        )
     dated = {
         "protocol.timing": spec.prospective,
         "protocol.origins.except": protocol.origins.skipped,

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
 
@@ -52,6 +53,7 @@ from foreseal.study.opened import Data
 from foreseal.tables.positions import positions_of
 from foreseal.times import micros
 
+_PLAIN_BASELINES = (BaselineKind.PERSISTENCE.value, BaselineKind.BEST_SIMPLE.value)
 _LEAST_BLOCKS = 4
 HORIZONS_IN_A_BLOCK = 3
 _MOST_BLOCKS = 10**9
@@ -196,6 +198,10 @@ def _unwinnable_stage(spec: ForecastSpec, stage: Stage) -> Iterator[str]:
 def _cautions(spec: ForecastSpec) -> Iterator[str]:
     if BaselineKind.SEASONAL_NAIVE in spec.submitted:
         yield "Without protocol.season, seasonal_naive is not computed, and must be submitted."
+    for name in spec.comparators:
+        if name in spec.submitted and name != BaselineKind.SEASONAL_NAIVE:
+            for meant in get_close_matches(name, _PLAIN_BASELINES, 1, 0.85):
+                yield f"{name!r} must be submitted. If you meant the baseline, write {meant!r}."
     if spec.has_scales and not spec.protocol.season:
         yield "Without protocol.season, scaled losses divide by a series' changes over one step."
     if len(spec.horizons) == 1 and spec.metrics[spec.primary].pooling is Pooling.ROOTS:

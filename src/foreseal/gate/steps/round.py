@@ -25,6 +25,9 @@ class RoundChanged(Logged):
     change: RoundChange
 
 
+_INSTEAD = "keep within those bounds, or leave the round and say what happened with `foreseal note`"
+
+
 def change_round(
     session: Session,
     study: str,
@@ -51,7 +54,9 @@ def change_round(
         judged = judge(registry, trial, plan, trial.all(RoundEntry)[-1], earlier)
         if judged.faults:
             what = "be cancelled" if cancel else "have that deadline"
-            raise Refused(f"The round of {planned.name} cannot {what}:", judged.faults)
+            raise Refused(
+                f"The round of {planned.name} cannot {what}:", judged.faults, hint=_INSTEAD
+            )
         return forecasters(registry, trial, judged) if cancel else []
 
     def decide(history: History) -> list[Draft]:

@@ -249,7 +249,8 @@ def _asks_for(
         target = (usual or own)[0].target
     own = [one for one in asks if one.target == target]
     if not own:
-        raise _which_target(f"The hub has no {form or 'such'} forecasts of {target!r}.", asks)
+        wanted = f"{form} forecasts" if form else "forecasts"
+        raise _which_target(f"The hub has no {wanted} of {target!r}. You can choose:", asks)
     seasons = seasons_of(own)
     offered_now = seasons[_place(seasons, season, today)].asks
     form = next(name for name in forms if any(name in one.task.output_type for one in offered_now))
