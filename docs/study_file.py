@@ -11,12 +11,17 @@ PAGE = Path(__file__).parent / "reference" / "study-file.md"
 INTRODUCTION = """\
 # Study file
 
-This page is generated from each evaluator's `schema.json` by `docs/study_file.py`.
-
-A study file is TOML, or the same structure as JSON. Paths are relative to it. A pinned folder
+A study file is TOML, or the same structure as JSON. `foreseal init` writes a commented one, and
+`protocol.evaluator` decides which fields apply. Paths are relative to the file. A pinned folder
 stands for every file below it, except hidden ones, registries and `__pycache__`. Times need an
-offset; a date means its UTC midnight. Unknown fields are refused.
-`foreseal init --evaluator NAME` writes a commented one.
+offset; a date means its UTC midnight. On this page, a *release* is one published value of an
+outcome.
+
+This page is generated from each evaluator's `schema.json` by `docs/study_file.py`.
+"""
+READING = """
+With a built-in evaluator, [`read` and `columns`](input-files.md#declarations) may stand in each
+table that describes files: `vintage`, `candidates`, any `features`, and a forecast's `family`.
 """
 # The gate reads this field, so no evaluator's schema has it.
 FOLLOWS = (
@@ -50,23 +55,30 @@ def table(title: str, rows: list[tuple[str, str, str]]) -> str:
     return f"\n## {title}\n\n| Field | Default | Meaning |\n|---|---|---|\n{lines}"
 
 
+def is_listed(field: str) -> bool:
+    """Tell whether a field gets a row. The headings and the last section cover the others."""
+    names = field.strip("`").split(".")
+    return not {"evaluator", "columns", "read"} & set(names)
+
+
 def render() -> str:
     files = {name: evaluator_named(name).schema for name in sorted(EVALUATORS)}
-    rows = {name: list(fields(load_schema(file), file)) for name, file in files.items()}
+    rows = {
+        name: [row for row in fields(load_schema(file), file) if is_listed(row[0])]
+        for name, file in files.items()
+    }
     common = [row for row in rows["command"] if all(row in others for others in rows.values())]
     built_in = [own for name, own in rows.items() if name != "command"]
-    shared = [
-        row
-        for row in built_in[0]
-        if row not in common and ".read." not in row[0] and all(row in own for own in built_in)
+    shared = [row for row in built_in[0] if all(row in own for own in built_in)]
+    sections = [
+        table("Every study", [*common[:2], FOLLOWS, *common[2:]]),
+        table("Every evaluator but `command`", [row for row in shared if row not in common]),
     ]
-    reading = list(fields(*resolve({"$ref": "#/$defs/read"}, "reading")))
-    sections = [table("Every study", [*common[:2], FOLLOWS, *common[2:]])]
-    sections.append(table("Every evaluator but `command`", shared))
     for evaluator, own in rows.items():
-        own = [row for row in own if row not in common + shared and ".read." not in row[0]]
-        sections.append(table(f'`evaluator = "{evaluator}"`', own))
-    return INTRODUCTION + "".join(sections) + table("Each `read` table", reading)
+        rest = [row for row in own if row not in common + shared]
+        sections.append(table(f'`evaluator = "{evaluator}"`', rest))
+    reading = list(fields(*resolve({"$ref": "#/$defs/read"}, "reading")))
+    return INTRODUCTION + "".join(sections) + table("Each `read` table", reading) + READING
 
 
 if __name__ == "__main__":

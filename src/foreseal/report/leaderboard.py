@@ -213,8 +213,8 @@ def _manifests(history: History, name: str) -> list[BenchmarkEntry]:
         return found
     if name in history.studies:
         raise InvalidInput(
-            f"{name} is a study, and no benchmark.",
-            hint=f"`foreseal show {name}` ranks its models; `foreseal benchmark FILE` pins many",
+            f"{name} is a study, not a benchmark.",
+            hint=f"`foreseal show {name}` has its result; `foreseal benchmark FILE` pins a set",
         )
     nearest = difflib.get_close_matches(name, [e.name for e in history.all(BenchmarkEntry)], n=1)
     raise InvalidInput(

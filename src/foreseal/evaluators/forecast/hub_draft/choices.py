@@ -250,7 +250,7 @@ def _asks_for(
     own = [one for one in asks if one.target == target]
     if not own:
         wanted = f"{form} forecasts" if form else "forecasts"
-        raise _which_target(f"The hub has no {wanted} of {target!r}. You can choose:", asks)
+        raise _which_target(f"The hub has no {wanted} of {target!r}. It has forecasts of:", asks)
     seasons = seasons_of(own)
     offered_now = seasons[_place(seasons, season, today)].asks
     form = next(name for name in forms if any(name in one.task.output_type for one in offered_now))
