@@ -1,5 +1,6 @@
 """`restore`: put pinned bytes back in the work tree, keeping whatever they replace."""
 
+import shutil
 from pathlib import Path
 
 from foreseal.errors import Mismatch
@@ -8,10 +9,11 @@ from foreseal.gate.session import Session
 from foreseal.records import Keyed
 from foreseal.registered.pinned_bytes import PinnedBytes
 from foreseal.registered.worktree import differences, find_study_file, recorded_study_file
-from foreseal.store.folder import copy_file
+from foreseal.store.folder import copy_file, writing
 from foreseal.study.names import portable_name
 
 KEPT = ".foreseal-replaced"
+_ABOVE = "_above"
 
 
 class Restored(Keyed):
@@ -41,12 +43,14 @@ def restore(session: Session, study: str) -> Restored:
             if digest is not None and not put_back(held, name, digest, pinned):
                 absent.append(name)
                 continue
-            if target.is_file():
-                _keep(target, kept, name)
+            replaced = _keep(target, kept, name) if target.is_file() else None
             if digest is None:
                 target.unlink()
                 continue
             copy_file(pinned, target)
+            if replaced:
+                # A script must stay executable, and a private file private.
+                shutil.copymode(replaced, target)
     if absent:
         raise Mismatch(
             "No copy of the pinned bytes is held here, so these were left alone:", absent
@@ -54,7 +58,13 @@ def restore(session: Session, study: str) -> Restored:
     return Restored(sorted(found), str(kept) if kept.exists() else None)
 
 
-def _keep(path: Path, folder: Path, name: str) -> None:
-    copy_file(path, folder / name.replace("../", ""))
+def _keep(path: Path, folder: Path, name: str) -> Path:
+    """Copy a file that is about to be replaced, with its mode, and return the copy."""
     # It may be data, which must not reach git.
-    (folder.parent / ".gitignore").write_bytes(b"*\n")
+    with writing(folder.parent / ".gitignore") as stream:
+        stream.write(b"*\n")
+    # `../a` and `a` are two files, and need two copies.
+    copy = folder.joinpath(*(_ABOVE if part == ".." else part for part in name.split("/")))
+    copy_file(path, copy)
+    shutil.copymode(path, copy)
+    return copy
