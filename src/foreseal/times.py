@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
 
 from foreseal.errors import InvalidInput
 
@@ -71,6 +70,8 @@ def zone_named(name: str) -> tzinfo:
         return UTC
     if match := _FIXED_OFFSET.fullmatch(name):
         return timezone(int(f"{match[1]}1") * timedelta(hours=int(match[2]), minutes=int(match[3])))
+    from zoneinfo import ZoneInfo
+
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):

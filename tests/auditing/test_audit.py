@@ -10,6 +10,7 @@ import pytest
 import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
+from support.authority import ssh_key
 from support.cli import foreseal
 from support.forecasts_lab import ForecastLab
 from support.lab import rezip, table, unzip
@@ -181,6 +182,28 @@ def test_a_result_forged_with_all_its_digests_fails_the_replay(forecast):
     name, problems = failure(bundle(forecast, "--with-data"))
     assert name == "Replay"
     assert "tests[0].estimate" in problems
+
+
+@pytest.mark.parametrize("field", ["objects", "files"])
+@pytest.mark.parametrize("digest", ["../holdout.csv", "a\0b"])
+def test_a_path_in_place_of_a_digest_is_never_read(lab, field, digest):
+    lab.register()
+    lab.write("holdout.csv.json", "{}")
+    forge_last_entry(lab, lambda entry: entry | {field: [*entry[field], digest]})
+    said = lab("verify", expect=1).err
+    assert "is missing" in said
+    assert "its digest is" not in said
+
+
+def test_a_missing_signature_of_another_study_stops_the_bundle(finished, tmp_path):
+    ssh_key(key := tmp_path / "key")
+    finished.write("other.csv", table(3))
+    finished.register("--key", key, study="rival", source="other", outcomes=["other.csv"])
+    (signature,) = finished.registry.glob("signatures/*/*")
+    signature.unlink()
+    said = finished("bundle", "trial", "-o", "trial.zip", expect=1).err
+    assert signature.name in said.replace("\n", "")
+    assert "foreseal recover" in said
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import hashlib
+import io
 import random
 from contextlib import contextmanager
 
@@ -32,3 +33,10 @@ def test_files_of_every_size_in_one_process_or_several(
     progress.display.reset(token)
     assert digests == [hashlib.sha256(content).hexdigest() for content in contents.values()]
     assert reported and sum(reported) == 0
+
+
+@pytest.mark.parametrize("size", [0, 5, 1 << 20, (3 << 20) + 1])
+def test_a_copy_has_the_bytes_that_were_hashed(size):
+    content, copy = random.Random(size).randbytes(size), io.BytesIO()
+    assert hashing.hash_copy(io.BytesIO(content), copy.write) == hashlib.sha256(content).hexdigest()
+    assert copy.getvalue() == content

@@ -36,10 +36,10 @@ def test_a_bucket_behaves_as_a_folder_does(backend, tmp_path):
 
     for size in (0, 100, 9_000_000):
         (tmp_path / "file").write_bytes(content := random.Random(size).randbytes(size))
-        assert backend.create(f"files/{size}", tmp_path / "file")
+        backend.replace(f"files/{size}", tmp_path / "file")
         with backend.open(f"files/{size}") as stream:
             assert stream.read(10) + stream.read() == content
-    assert not backend.create(f"files/{size}", tmp_path / "file")
+    assert not backend.create(f"files/{size}", b"other")
 
 
 def test_one_of_several_racing_creates_wins(s3_url, tmp_path):

@@ -42,11 +42,11 @@ from foreseal.report.declared import Declared, declared
 from foreseal.report.result import SiblingStudy, same_outcomes
 from foreseal.report.result_summary import ResultSummary, summarize
 from foreseal.store import schemas
-from foreseal.store.canonical import digest_of, parse_json
+from foreseal.store.canonical import digest_in, digest_of, parse_json
 from foreseal.store.folder import writing
 from foreseal.store.names import NAMES
 from foreseal.store.receipts import receipt_for
-from foreseal.store.registry import HEAD, Registry, data_key, digest_in, name_keys
+from foreseal.store.registry import HEAD, Registry, data_key, name_keys
 from foreseal.store.volumes import in_volumes
 from foreseal.study.artifacts import Digests
 from foreseal.study.entries import Opening, PlanEntry, ResultEntry

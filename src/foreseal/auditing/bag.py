@@ -20,7 +20,7 @@ from foreseal import limits, progress
 from foreseal.errors import InvalidInput, Mismatch
 from foreseal.store.canonical import digest_of
 from foreseal.store.folder import writing
-from foreseal.store.hashing import hash_stream
+from foreseal.store.hashing import hash_copy, hash_stream
 
 PAYLOAD = "data/"
 MANIFEST, TAG_MANIFEST, INFO = "manifest-sha256.txt", "tagmanifest-sha256.txt", "bag-info.txt"
@@ -58,7 +58,7 @@ class BagWriter:
     def add_stream(self, name: str, source: IO[bytes]) -> str:
         member = _member(PAYLOAD + name)
         with self._zip.open(member, "w", force_zip64=True) as target:
-            digest = self._digests[member.filename] = hash_stream(source, target.write)
+            digest = self._digests[member.filename] = hash_copy(source, target.write)
         self._size += member.file_size
         return digest
 

@@ -19,10 +19,10 @@ from foreseal.registered.choice import current_version
 from foreseal.registered.integrity import require_intact
 from foreseal.report.declared import declared_looks
 from foreseal.report.page import render_report
-from foreseal.store.canonical import canonical_bytes
+from foreseal.store.canonical import canonical_bytes, digest_in
 from foreseal.store.log import FORMAT
 from foreseal.store.receipts import receipt_for
-from foreseal.store.registry import HEAD, Registry, content_keys, data_key, digest_in, signature_key
+from foreseal.store.registry import HEAD, REPAIR, Registry, content_keys, data_key, signature_key
 from foreseal.store.volumes import in_volumes, lines_in
 from foreseal.study.entries import ClockCorrection, Stamp
 from foreseal.study.history import History
@@ -119,9 +119,13 @@ def _write(registry: Registry, history: History, study: str, cargo: Cargo, path:
             bag.add(name, text)
         for key, pieces in log.items():
             bag.add(REGISTRY + key, b"".join(pieces))
-        for key in (*signatures, *content):
+        for key, signature in zip(signatures, registry.backend.read_many(signatures), strict=True):
+            if signature is None:
+                raise Mismatch(f"{key} is missing.", hint=REPAIR)
+            bag.add(REGISTRY + key, signature)
+        for key in content:
             with registry.backend.open(key) as source:
-                if bag.add_stream(REGISTRY + key, source) != digest_in(key) and key in content:
+                if bag.add_stream(REGISTRY + key, source) != digest_in(key):
                     raise Mismatch(f"{key} changed while it was being read.")
         for name, file in (data | extracts).items():
             with file.open("rb") as source:

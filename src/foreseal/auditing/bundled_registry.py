@@ -10,6 +10,8 @@ from foreseal.errors import InvalidInput
 from foreseal.store.log import entry_key
 from foreseal.store.volumes import lines_in, sequences_in, split_volume
 
+_READ_ONLY = "A bundle cannot be written to."
+
 
 class BundledRegistry:
     """A folder of a bag. The entries in its volumes are read by their own keys."""
@@ -42,11 +44,11 @@ class BundledRegistry:
     def open(self, key: str) -> BinaryIO:
         return self._bag.open(self.location + key)
 
-    def create(self, key: str, content: bytes | Path) -> bool:
-        raise InvalidInput("A bundle cannot be written to.")
+    def create(self, key: str, content: bytes) -> bool:
+        raise InvalidInput(_READ_ONLY)
 
     def replace(self, key: str, content: bytes | Path) -> None:
-        self.create(key, content)
+        raise InvalidInput(_READ_ONLY)
 
     def _find(self, key: str) -> bytes | None:
         if volume := self._volume_of.get(key):

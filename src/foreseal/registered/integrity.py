@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from foreseal.errors import Mismatch
 from foreseal.records import Keyed, Word
+from foreseal.store.canonical import digest_in
 from foreseal.store.log import Entry
-from foreseal.store.registry import REPAIR, Registry, content_keys, digest_in, signature_key
+from foreseal.store.registry import REPAIR, Registry, content_keys, signature_key
 from foreseal.study.entries import Loss
 from foreseal.study.history import History
 

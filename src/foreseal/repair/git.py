@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from foreseal.registered.artifacts import read_history
 from foreseal.registered.plans import load_plan
 from foreseal.registered.worktree import find_study_file
 from foreseal.repair import pre_commit
-from foreseal.repair.merge import reconcile
 from foreseal.store.folder import Folder, writing
 from foreseal.store.git import git, ignore_lines, may_be_in_git
 from foreseal.store.log import Entry, entry_key, fork_key
@@ -28,6 +26,9 @@ _IGNORED = "Git leaves part of the registry out of commits, by these ignore line
 
 def reconcile_merge(session: Session) -> list[Entry]:
     """Where git stopped at a conflict, keep this branch's chain and merge the other's into it."""
+    # `verify` loads this module, and needs none of the gate's recognition.
+    from foreseal.repair.merge import reconcile
+
     folder = _folder(session)
     # Git can leave the name of a finished rebase behind, so that one needs a conflict too.
     stopped = git(folder, "ls-files", "--unmerged")
@@ -42,18 +43,18 @@ def reconcile_merge(session: Session) -> list[Entry]:
         session.sign_as_usual(History(ours_log))
         _ = session.signer
         chain = {entry.key: entry.raw for entry in ours_log.entries if entry.branch == 0}
-        backend = session.registry.backend
+        registry = session.registry
         # Their entries are safe under forks/ before any leaves the numbered chain.
         only_theirs = [e for e in their_log.entries if e.digest not in ours_log.by_digest]
-        session.registry.store({fork_key(entry.digest): entry.raw for entry in only_theirs})
+        registry.store({fork_key(entry.digest): entry.raw for entry in only_theirs})
         for key, raw in chain.items():
-            if next(iter(backend.read_many([key]))) != raw:
-                backend.replace(key, raw)
+            if registry.find(key) != raw:
+                registry.backend.replace(key, raw)
         for entry in reversed(only_theirs):
             beyond_ours = entry.branch == 0 and entry.key not in chain
-            if beyond_ours and next(iter(backend.read_many([entry.key]))) == entry.raw:
+            if beyond_ours and registry.find(entry.key) == entry.raw:
                 (folder / entry.key).unlink()
-        session.registry.mark_head(ours_log.head)
+        registry.mark_head(ours_log.head)
         added = reconcile(session, theirs)
     git(folder, "add", "--all", "--", ".")
     return added
@@ -113,7 +114,7 @@ def _require_unaltered(
     parents = {name: _checkout(folder, name, scratch) for name in {name for name, _ in altered}}
     problems, tidied = [], False
     for parent, key in altered:
-        (old,), (new,) = (one.backend.read_many([key]) for one in (parents[parent], to_commit))
+        old, new = parents[parent].find(key), to_commit.find(key)
         if old is None or new is None or not is_tidied(new, old):
             problems.append(f"{key} would be {'removed' if new is None else 'changed'}")
         elif not (old == new + b"\n" if key.startswith("log/") else to_commit.holds(key)):
@@ -272,6 +273,8 @@ def _folder(session: Session) -> Path:
 
 def _checkout(folder: Path, revision: str, scratch: Path) -> Registry:
     """Unpack the registry as a revision holds it."""
+    import zipfile
+
     if git(folder, "ls-tree", revision, "--", HEAD):
         archive = scratch / f"{revision}.zip"
         git(folder, "archive", "--format=zip", "-0", "-o", str(archive), revision, ":(exclude)data")

@@ -57,8 +57,7 @@ def absorb(session: Session, log: Log, kept: Kept, head: str, content: Registry)
             registry.backend.replace(signature_key(digest), signature)
 
     def take_whereabouts(study: str) -> None:
-        (note,) = content.backend.read_many([key := whereabouts_key(study)])
-        if note:
+        if note := content.find(key := whereabouts_key(study)):
             registry.backend.replace(key, note)
 
     with ThreadPoolExecutor(_WRITERS) as pool:

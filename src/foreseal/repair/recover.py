@@ -1,6 +1,5 @@
 """`recover`: put back what the state folder kept, and record what is lost for good."""
 
-import re
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -14,6 +13,7 @@ from foreseal.repair.whitespace import mend_entries, mend_pinned_files, original
 from foreseal.store.canonical import digest_of
 from foreseal.store.log import Entry, Log, entry_key, fork_key
 from foreseal.store.names import name_files
+from foreseal.store.receipts import digest_named
 from foreseal.store.registry import (
     HEAD,
     Content,
@@ -30,7 +30,6 @@ from foreseal.study.footprint import Role
 from foreseal.study.formats import read_entry
 from foreseal.study.history import History
 
-_RECEIPT = re.compile(rb"foreseal-receipt:[0-9]+:([0-9a-f]{64})\s*")
 _MOST_DAMAGED = 2
 
 
@@ -42,8 +41,8 @@ class Recovered(Keyed):
 def recover(session: Session, accept_loss: str | None) -> Recovered:
     registry, state = session.registry, session.state
     put_back = mend_entries(registry)
-    (head,) = registry.backend.read_many([HEAD])
-    keys = [key for key in registry.backend.keys("log") if key.endswith(".json")]
+    head = registry.find(HEAD)
+    keys = registry.entry_keys()
     on_disk = dict(zip(keys, (raw or b"" for raw in registry.backend.read_many(keys)), strict=True))
     present = set(map(digest_of, on_disk.values()))
     kept = state.kept_log(state.roots_holding({_named_by(head, ()), *present}))
@@ -75,7 +74,7 @@ def recover(session: Session, accept_loss: str | None) -> Recovered:
         draft = _loss(history, lost, damaged, gone, accept_loss)
         while session.write(log, draft) is None:
             registry.catch_up(log)
-    elif log.head and head_problem(next(iter(registry.backend.read_many([HEAD]))), log):
+    elif log.head and head_problem(registry.find(HEAD), log):
         registry.mark_head(log.head)
         put_back.append(HEAD)
     registry.outrank_ignore_lines()
@@ -84,8 +83,7 @@ def recover(session: Session, accept_loss: str | None) -> Recovered:
 
 def _named_by(head: bytes | None, known: Collection[str]) -> str:
     """Return the digest in HEAD. One that all but equals a known entry's is that one, damaged."""
-    found = _RECEIPT.fullmatch(head or b"")
-    named = found[1].decode() if found else ""
+    named = digest_named(head)
     if not named or named in known:
         return named
     return next((d for d in known if sum(map(str.__ne__, d, named)) <= _MOST_DAMAGED), named)

@@ -39,7 +39,7 @@ def mend_entries(registry: Registry) -> list[str]:
 
 def original_of(session: Session, key: str) -> bytes | None:
     """Return what a file of the registry that is named by its digest was before a fixer."""
-    (raw,) = session.registry.backend.read_many([key])
+    raw = session.registry.find(key)
     copies = _in_git(session.folder / key) if session.folder else ()
     return None if raw is None else untidied(raw, digest_in(key), copies)
 

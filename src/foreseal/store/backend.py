@@ -25,7 +25,7 @@ class Backend(Protocol):
     def open(self, key: str) -> BinaryIO:
         """Stream a large file. Raises FileNotFoundError if the key is absent."""
 
-    def create(self, key: str, content: bytes | Path) -> bool:
+    def create(self, key: str, content: bytes) -> bool:
         """Write the whole key if it is absent; False if someone else holds it already."""
 
     def replace(self, key: str, content: bytes | Path) -> None: ...

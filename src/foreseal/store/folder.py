@@ -39,7 +39,7 @@ class Folder:
     def open(self, key: str) -> BinaryIO:
         return (self.root / key).open("rb")
 
-    def create(self, key: str, content: bytes | Path) -> bool:
+    def create(self, key: str, content: bytes) -> bool:
         try:
             # Both calls fail if the target exists, which is the registry's only lock.
             self._write(key, content, os.rename if os.name == "nt" else os.link)

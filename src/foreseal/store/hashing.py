@@ -41,6 +41,23 @@ def hash_stream(source: IO[bytes], sink: Callable[[bytes], object] | None = None
     return hasher.hexdigest()
 
 
+def hash_copy(source: IO[bytes], write: Callable[[bytes], object]) -> str:
+    """Hash a stream as `hash_stream` does, but on another core while each piece is written."""
+    chunk = source.read(_CHUNK)
+    hasher = hashlib.sha256(chunk)
+    write(chunk)
+    if chunk := source.read(_CHUNK):
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as pool:
+            while chunk:
+                hashed = pool.submit(hasher.update, chunk)
+                write(chunk)
+                chunk = source.read(_CHUNK)
+                hashed.result()
+    return hasher.hexdigest()
+
+
 def hash_file(path: str | Path, sink: Callable[[bytes], object] | None = None) -> str:
     with Path(path).open("rb", buffering=0) as source:
         return hash_stream(source, sink)

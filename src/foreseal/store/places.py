@@ -16,11 +16,10 @@ from pathlib import Path
 
 import msgspec
 
-from foreseal.store.canonical import digest_of
+from foreseal.store.canonical import digest_in, digest_of
 from foreseal.store.folder import Folder
 from foreseal.store.hashing import hash_file
 from foreseal.store.log import Log, entry_key
-from foreseal.store.registry import digest_in
 
 PACKS, OPENINGS = "logs", "openings"
 

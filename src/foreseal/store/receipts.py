@@ -17,6 +17,12 @@ def is_head(content: bytes | None) -> bool:
     return bool(content and _RECEIPT.match(content.decode("latin-1")))
 
 
+def digest_named(head: bytes | None) -> str:
+    """Return the digest in a HEAD file; nothing, unless it holds just a receipt."""
+    match = _RECEIPT.fullmatch((head or b"").decode("latin-1").strip())
+    return match[2] if match else ""
+
+
 def shortfall(receipt: str, log: Log) -> str | None:
     """Say why the log does not hold the entry that a receipt names, if it does not."""
     match = _RECEIPT.fullmatch(receipt.strip())

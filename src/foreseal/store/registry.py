@@ -1,7 +1,7 @@
 """A registry's layout over any backend, and the order in which it is written."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +13,7 @@ from foreseal.errors import InvalidInput, Mismatch
 from foreseal.records import plain
 from foreseal.store import schemas
 from foreseal.store.backend import Backend, Remote
-from foreseal.store.canonical import canonical_bytes, digest_of, require_storable
-from foreseal.store.canonical import digest_in as digest_in
+from foreseal.store.canonical import canonical_bytes, digest_in, digest_of, require_storable
 from foreseal.store.hashing import hash_stream
 from foreseal.store.log import Entry, Log, Parser, entry_key, fork_key
 from foreseal.store.names import NAMES, Names, name_file, name_key, names_among, names_in
@@ -130,7 +129,7 @@ class Registry:
 
     def exists(self) -> bool:
         """Whether anything was ever logged here. The next `read_log` reuses the HEAD it reads."""
-        (self._early_head,) = self.backend.read_many([HEAD])
+        self._early_head = self.find(HEAD)
         return self._early_head is not None or bool(self.backend.keys("log"))
 
     @property
@@ -147,7 +146,7 @@ class Registry:
             return self._read_log(parse, check_head)
         except Mismatch as error:
             # No entry is written with a line end.
-            keys = sorted(key for key in self.backend.keys("log") if key.endswith(".json"))
+            keys = sorted(self.entry_keys())
             stored = zip(keys, self.backend.read_many(keys), strict=True)
             if ended := [key for key, raw in stored if raw and raw.endswith(b"}\n")]:
                 raise Mismatch(
@@ -159,11 +158,11 @@ class Registry:
 
     def _read_log(self, parse: Parser, check_head: bool) -> Log:
         # Read first, HEAD can lag behind a concurrent writer but never lead it.
-        head, self._early_head = self._early_head or self._head(), None
-        keys = [key for key in self.backend.keys("log") if key.endswith(".json")]
+        head, self._early_head = self._early_head or self.find(HEAD), None
+        keys = self.entry_keys()
         if keys and head is None:
             # The first writer may have begun in between.
-            head = self._head()
+            head = self.find(HEAD)
         log = Log(
             parse,
             lambda digest: self.read_checked(fork_key(digest)),
@@ -188,8 +187,15 @@ class Registry:
         self._log = log
         return log
 
-    def _head(self) -> bytes | None:
-        return next(iter(self.backend.read_many([HEAD])))
+    def entry_keys(self) -> list[str]:
+        return [key for key in self.backend.keys("log") if key.endswith(".json")]
+
+    def find(self, key: str) -> bytes | None:
+        """Return a small file as it is stored, unchecked; None if it is absent."""
+        if _leads_out(key):
+            return None
+        (raw,) = self.backend.read_many([key])
+        return raw
 
     def find_name(self, pseudonym: str, objects: Sequence[str]) -> Iterator[bytes | None]:
         """Yield a name's file, and in case that is lost or damaged, those that objects imply."""
@@ -204,7 +210,7 @@ class Registry:
         key = whereabouts_key(study)
         if self._remote and self._log and self._log.head:
             return self._remote.read_as_of(key, self._log.head.digest)
-        return next(iter(self.backend.read_many([key])))
+        return self.find(key)
 
     def catch_up(self, log: Log) -> None:
         while self.backend.exists(key := entry_key(log.length + 1)):
@@ -232,7 +238,7 @@ class Registry:
         """Complete an ignore file from release 0.1.0, keeping its lines. True if it needed that."""
         if "://" in self.backend.location:
             return False
-        (text,) = self.backend.read_many([IGNORE_FILE])
+        text = self.find(IGNORE_FILE)
         if _NEVER_IGNORED in (text or b""):
             return False
         self.backend.replace(IGNORE_FILE, _NEVER_IGNORED + (text or _IGNORED))
@@ -265,41 +271,49 @@ class Registry:
     def _recall(self, key: str) -> bytes | None:
         if not _names_a_digest(key):
             return None
-        if self._remote:
-            return self._remote.recall(key)
-        return next(iter(self.backend.read_many([key])))
+        return self._remote.recall(key) if self._remote else self.find(key)
 
     def holds(self, key: str) -> bool:
-        return self.fault(key) is None
+        """Whether a file that is named by its digest is there, and whole."""
+        return self._hash(key) == digest_in(key)
 
-    def fault(self, key: str) -> str | None:
-        """Say what is wrong with a file that is named by its digest, if anything."""
+    def _hash(self, key: str) -> str | None:
+        if _leads_out(key):
+            return None
         try:
             with self.backend.open(key) as stream:
-                return _fault(key, hash_stream(stream))
+                return hash_stream(stream)
         except FileNotFoundError:
-            return _fault(key, None)
+            return None
 
     def faults(self, keys: Iterable[str]) -> dict[str, str]:
-        """Find the `fault` of many keys. Objects and names are small enough to be read whole."""
-        objects, files = _partition(keys, lambda key: key.startswith(("objects/", NAMES)))
-        found = {key: self.fault(key) for key in files}
-        for key, raw in zip(objects, self.backend.read_many(objects), strict=True):
-            found[key] = _fault(key, None if raw is None else digest_of(raw))
-        return {key: fault + self._cause(key) for key, fault in found.items() if fault}
+        """Say what is wrong with each of these files that does not have the digest in its name."""
+        digests, small = {}, []
+        for key in keys:
+            if key.startswith(("objects/", NAMES)) and not _leads_out(key):
+                small.append(key)
+            else:
+                digests[key] = self._hash(key)
+        for key, raw in zip(small, self.backend.read_many(small), strict=True):
+            digests[key] = None if raw is None else digest_of(raw)
+        wrong = {key: digest for key, digest in digests.items() if digest != digest_in(key)}
+        return {key: self._fault(key, digest) for key, digest in wrong.items()}
 
-    def _cause(self, key: str) -> str:
-        """Return the end of a sentence about a changed file, if a whitespace fixer explains it."""
+    def _fault(self, key: str, digest: str | None) -> str:
+        """Describe a file that is absent, or has this wrong digest."""
+        if digest is None:
+            return f"{key} is missing"
+        fault = f"{key} was changed: its digest is {digest[:12]}"
         with suppress(FileNotFoundError), self.backend.open(key) as stream:
             if untidied(stream.read(limits.DOCUMENT_BYTES), digest_in(key)) is not None:
-                return f"; only its last line end differs, {CAUSE}"
-        return ""
+                return f"{fault}; only its last line end differs, {CAUSE}"
+        return fault
 
     def read_checked(self, key: str) -> bytes:
         raw = self._recall(key)
-        fault = _fault(key, None if raw is None else digest_of(raw))
-        if raw is None or fault:
-            raise Mismatch(f"{fault}{self._cause(key) if raw else ''}.", hint=REPAIR)
+        digest = None if raw is None else digest_of(raw)
+        if raw is None or digest != digest_in(key):
+            raise Mismatch(f"{self._fault(key, digest)}.", hint=REPAIR)
         return raw
 
     def read_object(self, digest: str) -> bytes:
@@ -327,22 +341,13 @@ def head_problem(head: bytes | None, log: Log) -> str | None:
 
 
 def _names_a_digest(key: str) -> bool:
-    """Whether the key is safe to read. A forged entry could name a path instead of a digest."""
-    return bool(_DIGEST.fullmatch(digest_in(key))) and ".." not in key
+    return bool(_DIGEST.fullmatch(digest_in(key))) and not _leads_out(key)
+
+
+def _leads_out(key: str) -> bool:
+    """Whether the key is unsafe to read. A forged entry could name a path instead of a digest."""
+    return ".." in key or "\0" in key
 
 
 def _head_line(head: Entry | None) -> bytes:
     return f"{receipt_for(head)}\n".encode()
-
-
-def _fault(key: str, digest: str | None) -> str | None:
-    if digest is None:
-        return f"{key} is missing"
-    return None if digest == digest_in(key) else f"{key} was changed: its digest is {digest[:12]}"
-
-
-def _partition(keys: Iterable[str], test: Callable[[str], bool]) -> tuple[list[str], list[str]]:
-    sides: tuple[list[str], list[str]] = ([], [])
-    for key in keys:
-        sides[not test(key)].append(key)
-    return sides

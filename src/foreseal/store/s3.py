@@ -137,20 +137,13 @@ class Bucket:
             reader = obstore.open_reader(self._store, key, buffer_size=_PART_BYTES)
         return io.BufferedReader(_Download(reader, self.location))
 
-    def create(self, key: str, content: bytes | Path) -> bool:
-        if isinstance(content, Path) and content.stat().st_size > _PART_BYTES:
-            # An upload in parts cannot be conditional. Files this large are named by their
-            # digest, so two writers who race write the same bytes.
-            if absent := not self.exists(key):
-                self.replace(key, content)
-            return absent
+    def create(self, key: str, content: bytes) -> bool:
         self._before_writing()
-        raw = content.read_bytes() if isinstance(content, Path) else content
         # Looking first keeps writers who have lost already out of the server's queue for the key.
         found, tries = self._get(key), 0
         while found is None:
             try:
-                self._store.put(key, raw, mode="create")
+                self._store.put(key, content, mode="create")
                 return True
             except (BaseError, OSError) as error:
                 found, tries = self._get(key), tries + 1
@@ -159,7 +152,7 @@ class Bucket:
                 time.sleep(0 if found else 0.05 * 2**tries)
         # A write may have landed and only its reply been lost. Every entry holds a nonce, so
         # equal bytes are our own.
-        return found[1] == raw
+        return found[1] == content
 
     def replace(self, key: str, content: bytes | Path) -> None:
         self._before_writing()

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 
 from foreseal.errors import Mismatch
-from foreseal.store.canonical import digest_of
+from foreseal.store.canonical import digest_in, digest_of
 from foreseal.store.folder import Folder, move_file, writing
 from foreseal.store.hashing import hash_file
 from foreseal.store.log import Entry, Log
 from foreseal.store.names import Names
 from foreseal.store.places import OPENINGS, PACKS, Place
-from foreseal.store.registry import Registry, data_key, digest_in, signature_key
+from foreseal.store.registry import Registry, data_key, signature_key
 
 _MARK = "foreseal-state.txt"
 _WARNING = b"This is foreseal's state folder. It holds copies of data: never commit or share it.\n"
