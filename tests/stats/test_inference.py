@@ -7,7 +7,7 @@ from statsmodels.stats.multitest import multipletests
 
 from foreseal.stats.draws import Draws
 from foreseal.stats.holm import holm
-from foreseal.stats.inference import half_width, percentile_intervals, spread, studentized_p
+from foreseal.stats.inference import half_width, interval_ends, spread, studentized_p
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 300), st.integers(0, 2**53))
@@ -44,6 +44,10 @@ def no_collection():
         yield
 
 
+def ends_of(replicates):
+    return interval_ends(np.zeros(replicates.shape[1]), replicates.T.copy()).T
+
+
 def test_summaries_drop_and_count_undefined_replicates():
     rng = np.random.default_rng(1)
     replicates = rng.normal(1, 1, (999, 300))
@@ -53,7 +57,7 @@ def test_summaries_drop_and_count_undefined_replicates():
     undefined = np.isnan(replicates).sum(axis=0)
     np.testing.assert_allclose(found.se, np.nanstd(replicates, axis=0, ddof=1), rtol=1e-12)
     np.testing.assert_allclose([found.low, found.high, found.undefined], [low, high, undefined])
-    np.testing.assert_allclose(percentile_intervals(replicates), [low, high, undefined])
+    np.testing.assert_allclose(ends_of(replicates), [low, high])
     rarer = (replicates <= 0).sum(axis=0)
     np.testing.assert_allclose(found.percentile_p, 2 * (rarer + 1) / (1000 - undefined))
 
@@ -62,7 +66,7 @@ def test_summaries_drop_and_count_undefined_replicates():
 def test_intervals_equal_numpys_percentiles_at_any_size(count, digits):
     replicates = np.random.default_rng(count).normal(size=(count, 5)).round(digits)
     expected = np.percentile(replicates, [2.5, 97.5], axis=0)
-    np.testing.assert_allclose(percentile_intervals(replicates)[:2], expected, atol=1e-12)
+    np.testing.assert_allclose(ends_of(replicates), expected, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("error")
@@ -90,6 +94,6 @@ def test_one_undefined_replicate_is_left_out_of_its_interval(undefined):
     replicates = np.random.default_rng(0).normal(size=(1000, 2))
     expected = np.percentile(np.delete(replicates[:, 1], 400), [2.5, 97.5])
     replicates[400, 1] = undefined
-    low, high, counts = percentile_intervals(replicates)
+    low, high = ends_of(replicates)
     assert [low[1], high[1]] == pytest.approx(expected, rel=1e-12)
-    assert counts.tolist() == [0, 1]
+    assert spread(replicates).undefined.tolist() == [0, 1]

@@ -36,18 +36,12 @@ def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
     return out
 
 
-def percentile_intervals(replicates: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the ends of each column's 95% interval, and its count of undefined replicates."""
-    out = np.empty((3, replicates.shape[1]))
-    for columns in _column_chunks(replicates):
-        ordered, defined = _ordered(replicates[:, columns])
-        out[:, columns] = *_interval(ordered, defined), len(replicates) - defined
-    return out[0], out[1], out[2]
-
-
 def interval_ends(values: Floats, replicates: Floats) -> Floats:
-    """Return a row of two ends for each value, or of NaN, from a row of replicates for each."""
-    ends = np.column_stack(percentile_intervals(replicates.T)[:2])
+    """Return the two ends of each value's 95% interval, or NaN.
+
+    There is a row of replicates for each value, and they are reordered in place.
+    """
+    ends = np.column_stack(_interval(replicates, _order(replicates)))
     ends[~(np.isfinite(values) & np.isfinite(ends).all(axis=1))] = np.nan
     return ends
 
@@ -57,7 +51,8 @@ def spread(replicates: Floats, scale: ArrayLike = 0.0) -> Spread:
     out = np.empty((5, replicates.shape[1]))
     noise = np.broadcast_to(ROUNDING * np.abs(scale), replicates.shape[1])
     for columns in _column_chunks(replicates):
-        ordered, defined = _ordered(replicates[:, columns])
+        ordered = np.array(replicates[:, columns].T, dtype=np.float64, order="C")
+        defined = _order(ordered)
         mean = ratio(np.nansum(ordered, axis=1), defined)
         squares = np.nansum(np.square(ordered - mean[:, None]), axis=1)
         se = np.sqrt(ratio(squares, np.maximum(defined - 1, 0)))
@@ -98,10 +93,9 @@ def _column_chunks(replicates: Floats) -> list[slice]:
     return [slice(first, first + step) for first in range(0, replicates.shape[1], step)]
 
 
-def _ordered(replicates: Floats) -> tuple[Floats, NDArray[np.int64]]:
-    """Return each column as a row, sorted where `_interval` looks, and its count of values."""
-    ordered = np.array(replicates.T, dtype=np.float64, order="C")
-    last = len(replicates) - 1
+def _order(ordered: Floats) -> NDArray[np.int64]:
+    """Sort each row where `_interval` looks, and return its count of values."""
+    last = ordered.shape[1] - 1
     low, high = math.ceil(INTERVAL[0] * last), math.floor(INTERVAL[1] * last)
     if low < high:
         # Sorting only the tails is twice as fast. One `partition` with two ranks is not.
@@ -111,11 +105,11 @@ def _ordered(replicates: Floats) -> tuple[Floats, NDArray[np.int64]]:
         ordered[:, high + 1 :].sort(axis=1)
         # Anything that is not finite has gone to an end.
         if np.isfinite(ordered[:, [0, -1]]).all():
-            return ordered, np.full(len(ordered), len(replicates))
+            return np.full(len(ordered), last + 1)
     finite = np.isfinite(ordered)
     ordered[~finite] = np.nan
     ordered.sort(axis=1)
-    return ordered, finite.sum(axis=1)
+    return np.asarray(finite.sum(axis=1))
 
 
 def _interval(ordered: Floats, defined: NDArray[np.int64]) -> tuple[Floats, Floats]:

@@ -72,8 +72,7 @@ class Batch:
         )
 
     def take(self, places: NDArray[np.int64]) -> "Batch":
-        at = pl.Series(places, dtype=pl.UInt32)
-        return replace(self, cells=pl.DataFrame([column.gather(at) for column in self.cells]))
+        return replace(self, cells=self.cells[places])
 
     def select(self, *names: str) -> "Batch":
         return replace(self, cells=pl.DataFrame([self.cells[name] for name in names]))

@@ -30,7 +30,8 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
     Categories are passed to it as text.
     """
     is_coded = cells.dtype == pl.Categorical
-    distinct = cells.unique().drop_nulls()
+    # Without an order to keep, polars finds distinct categories by sorting all the cells.
+    distinct = cells.unique(maintain_order=is_coded).drop_nulls()
     converted = convert(distinct.cast(pl.String) if is_coded else distinct)
     if distinct.is_empty():
         return converted.clear(len(cells))
@@ -41,6 +42,8 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
     codes = distinct.to_physical().to_numpy()
     places = np.zeros(codes.max() + 1, np.uint32)
     places[codes] = np.arange(len(codes))
+    if len(places) < len(cells):
+        return converted.gather(places).gather(cells.to_physical())
     return converted.gather(pl.Series(places).gather(cells.to_physical()))
 
 

@@ -61,7 +61,7 @@ class Block:
 def _line_ends(text: bytes) -> int:
     """Count them four times as fast as `bytes.count`, in pieces that stay in the cache."""
     codes = np.frombuffer(text, np.uint8)
-    pieces = np.split(codes, range(_COUNTED_BYTES, len(text), _COUNTED_BYTES))
+    pieces = (codes[at : at + _COUNTED_BYTES] for at in range(0, len(text), _COUNTED_BYTES))
     return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
 
 

@@ -9,7 +9,7 @@ from support.forecasting import evaluate
 from support.panels import contract, month, panel, predictions
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.forecast import EVALUATOR, forecasts
+from foreseal.evaluators.forecast import EVALUATOR, packing
 from foreseal.evaluators.forecast.extract import Outcomes
 from foreseal.evaluators.forecast.spec import ForecastSpec
 from foreseal.evaluators.shared.extracts import Extract
@@ -103,7 +103,7 @@ def test_predictions_score_the_same_when_placed_a_few_at_a_time(tmp_path, monkey
     outcomes = panel()
     given = predictions(outcomes).gather_every(7, 1)
     whole = evaluate(tmp_path, TERMS, outcomes, given)
-    monkeypatch.setattr(forecasts, "_LOCATED_ROWS", 11)
+    monkeypatch.setattr(packing, "_PART_ROWS", 11)
     cut = evaluate(tmp_path, TERMS, outcomes, given)
     assert whole.tests[0]["pairs"] == len(given)
     assert (cut.tests, cut.attempts) == (whole.tests, whole.attempts)

@@ -10,6 +10,7 @@ from support.needs import shared
 from support.tables import contract, contract_of_text, refusal, utc, written
 
 from foreseal.evaluators.forecast import EVALUATOR, hubverse, submissions
+from foreseal.evaluators.forecast.spec import ForecastSpec
 from foreseal.evaluators.forecast.submissions import load_predictions
 from foreseal.study.opened import Submission
 from foreseal.tables import sources
@@ -227,7 +228,9 @@ def test_a_step_unpacks_each_content_once(submit_hub, monkeypatch):
     calls, unpack, decoded = [], submissions.unpack, {}
     both = [logged(submit_hub(hub_rows(*levels))) for levels in ((0.1, 0.5), (0.5, 0.1))]
     monkeypatch.setattr(submissions, "unpack", lambda *given: calls.append(1) or unpack(*given))
-    found = [load_predictions(replace(one, decoded=decoded), ["q0"]).item() for one in both * 2]
+    spec = ForecastSpec(contract())
+    batches = submissions.load_logged(spec, [replace(one, decoded=decoded) for one in both * 2])
+    found = [read()["q0"].item() for batch in batches for read in batch.parts]
     assert (found, len(calls)) == ([1, 2, 1, 2], 2)
 
 

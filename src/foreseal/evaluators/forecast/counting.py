@@ -56,7 +56,6 @@ def count(
 ) -> list[Count]:
     timetable = schedule(spec)
     logged = load_logged(spec, [one for one in submissions if not one.untested])
-    given = sorted({name for batch in logged for name in batch.rows["series"].unique()})
     outcomes = pl.read_parquet(keys) if keys else pl.DataFrame(schema=PUBLICATIONS)
     available, counts = positions(spec.calendar, pl.col("available_at")), []
     for analysis in {timetable[one.id][0].name: one for one in analyses}.values():
@@ -65,7 +64,7 @@ def count(
             continue
         series = planned_series(spec, outcomes, cutoff)
         if not (keys or spec.protocol.series):
-            series = tuple(given) or series
+            series = tuple(sorted(_series_in(logged))) or series
         try:
             require_few_enough_attempts(spec, len(series))
         except InvalidInput:
@@ -73,10 +72,14 @@ def count(
             continue
         archive = Archive(spec, outcomes.filter(available <= cutoff), series)
         with np.errstate(all="ignore"):
-            counts.append(_Grid(archive, analysis, logged, given, keys).count())
+            counts.append(_Grid(archive, analysis, logged, keys).count())
         if spec.is_open and not (spec.candidates or submissions):
             counts[-1].doubts.append("No model has submitted anything yet.")
     return counts
+
+
+def _series_in(logged: Sequence[Logged]) -> set[str]:
+    return {name for batch in logged for name in batch.series}
 
 
 class _Grid:
@@ -87,12 +90,11 @@ class _Grid:
         archive: Archive,
         analysis: Analysis,
         logged: Sequence[Logged],
-        given_series: Sequence[str],
         keys: bytes | None,
     ) -> None:
         self._archive, self._analysis, self._keys = archive, analysis, keys
         self._spec = spec = archive.spec
-        self._given_series, self._logged = given_series, logged
+        self._logged = logged
         self._stage, self._cutoff = schedule(spec)[analysis.id]
         self._origins = origins = np.array(self._stage.origins)
         truth = archive.truth(origins, self._cutoff)
@@ -279,8 +281,7 @@ class _Grid:
                 yield f"Some rows of {name} cannot be scored: {', '.join(unusable)}."
         series = self._archive.series
         unmet = [series[int(at)] for at in np.flatnonzero(~rows.any(axis=(0, 2)))]
-        strays = sorted(set(self._given_series).difference(series))
-        if unmet and strays:
+        if unmet and (strays := sorted(_series_in(self._logged).difference(series))):
             yield (
                 f"The outcomes lack the predictions' series {listed(map(repr, strays), _NAMED)}, "
                 f"and nothing predicts {listed(map(repr, unmet), _NAMED)}."
@@ -301,10 +302,11 @@ class _Grid:
 
     def _off_the_ends(self, rows: Flags) -> Iterator[str]:
         """Say which rows miss the holdout, since no submission could tell without the vintage."""
-        archive, given = self._archive, set(self._given_series)
+        archive = self._archive
         if strays := sum(count_unplaced(archive, self._origins, one) for one in self._logged):
             yield f"{strays:,} predictions are for no planned origin and target of their series."
         missed = np.flatnonzero((self._due & ~rows).any(axis=(0, 2))).tolist()
+        given = _series_in(self._logged) if missed else set()
         if named := [at for at in missed if archive.series[at] in given]:
             targets = self._targets[:, named[0]] + archive.ends[named[0]]
             first, last = map(self._spec.calendar.spell, (targets.min(), targets.max()))

@@ -34,20 +34,22 @@ class Publications:
         rows = np.arange(len(self._series))[:, None] * len(self._targets)
         self._outcome_of_cell = (rows + places.reshape(-1, 1, len(origins))).ravel()
         self._published = published
+        self._copyable = np.zeros(published.shape, dtype=bool)
 
     def published_by(self, cells: Times, time: int) -> Flags:
-        """Flag and record the cells of the models' flattened grids that had an outcome by then."""
-        time = self._calendar.position(time)
+        """Flag the cells of the models' flattened grids that had an outcome by then."""
         outcomes = self._outcome_of_cell[cells % len(self._outcome_of_cell)]
-        known = self._published.take(outcomes) <= time
-        if known.any():
-            flags = np.zeros(self._published.shape, dtype=bool)
-            flags.put(outcomes[known], True)
-            self._record(flags, time)
+        known = self._published.take(outcomes) <= self._calendar.position(time)
+        self._copyable.put(outcomes[known], True)
         return known
 
-    def _record(self, flags: Flags, time: int) -> None:
-        rows, edges = np.nonzero(np.diff(flags, prepend=False, append=False))
+    def record(self, time: int) -> None:
+        """Record the outcomes under the cells flagged since the last call, as published by then."""
+        if not self._copyable.any():
+            return
+        time = self._calendar.position(time)
+        rows, edges = np.nonzero(np.diff(self._copyable, prepend=False, append=False))
+        self._copyable[:] = False
         recorded = set(self._records)
         for row, start, stop in zip(rows[::2], edges[::2], edges[1::2], strict=True):
             times = self._targets[start], self._targets[stop - 1], time

@@ -223,7 +223,7 @@ class _Evaluation:
         if spec.functions:
             called = origins[origins + min(spec.horizons) <= cutoff]
             data, run = self._opened.data[last.id], list(self._schedule).index(last.id) + 1
-            logged = [*logged, Logged(self._blind.predictions(archive, called, data, run))]
+            logged = [*logged, Logged.of(self._blind.predictions(archive, called, data, run))]
         baselines = Baselines(archive, origins)
         published = Publications(archive, origins, self._published) if last.arrives else None
         forecasts = forecasts_from(archive, origins, logged, published)

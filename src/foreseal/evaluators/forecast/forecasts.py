@@ -1,6 +1,6 @@
 """Each model's forecasts on the planned grid: which logged row counts, and what it loses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from fractions import Fraction
@@ -16,6 +16,7 @@ from foreseal.evaluators.forecast.archive import Archive, Flags, Times, Truth, o
 from foreseal.evaluators.forecast.earlier_cutoffs import Publications
 from foreseal.evaluators.forecast.ends import implied_origin
 from foreseal.evaluators.forecast.layouts import KEY, PROVENANCE_TIMES
+from foreseal.evaluators.forecast.packing import parts_of
 from foreseal.evaluators.forecast.scales import Scales
 from foreseal.evaluators.forecast.settings import (
     Form,
@@ -83,7 +84,7 @@ _LATE_REASONS = {
     Late.AFTER_OUTCOME: Reason.LOGGED_AFTER_OUTCOME,
     Late.AFTER_OPENING: Reason.LOGGED_AFTER_OPENING,
 }
-_LOCATED_ROWS = 250_000
+_FEW_CHANGED = 1 / 4
 _STATUS_REASONS = {
     "abstained": Reason.ABSTAINED,
     "failed": Reason.REPORTED_FAILURE,
@@ -91,6 +92,29 @@ _STATUS_REASONS = {
     "ineligible": Reason.REPORTED_INELIGIBLE,
     "exception": Reason.EXCEPTION,
 }
+
+
+class _IntervalScores:
+    """One model's WIS. A cutoff changes few outcomes, so only theirs are scored anew."""
+
+    def __init__(self, quantiles: Floats) -> None:
+        self._quantiles = quantiles
+        self._last: tuple[Floats, Floats] | None = None
+
+    def of(self, actual: Floats, levels: Sequence[float]) -> Floats:
+        quantiles, last = self._quantiles, self._last
+        if last and last[0] is actual:
+            return last[1]
+        changed = np.flatnonzero(actual.view(np.int64) != last[0].view(np.int64)) if last else ()
+        if last and len(changed) < actual.size * _FEW_CHANGED:
+            own = quantiles.reshape(len(quantiles), -1)[:, changed]
+            scores = last[1].copy()
+            scores.put(changed, scoring.weighted_interval_score(actual.take(changed), own, levels))
+        else:
+            scores = scoring.weighted_interval_score(actual, quantiles, levels)
+        scores.flags.writeable = False
+        self._last = actual, scores
+        return scores
 
 
 @dataclass(frozen=True)
@@ -108,6 +132,10 @@ class Forecasts:
     def await_outcomes(self) -> Flags:
         """The attempts of which a missing outcome is the first fault."""
         return np.isin(self.reasons, (Reason.SCORED, Reason.NO_HISTORY))
+
+    @cached_property
+    def interval_scores(self) -> _IntervalScores:
+        return _IntervalScores(self.quantiles)
 
     @cached_property
     def is_absent(self) -> bool:
@@ -160,7 +188,7 @@ class Attempts:
         self, spec: ForecastSpec, forecasts: Forecasts, truth: Truth, basis: Basis | None = None
     ) -> None:
         """Without a `basis`, no attempt is set aside and no loss is scaled."""
-        self._spec, self._basis = spec, basis
+        self._spec, self._basis, self._forecasts, self._truth = spec, basis, forecasts, truth
         self.reasons = np.where(
             forecasts.await_outcomes > truth.known, np.int8(Reason.NO_OUTCOME), forecasts.reasons
         )
@@ -219,6 +247,13 @@ class Attempts:
             point, actual = np.expm1(point), np.expm1(actual)
         return 100 * (point - actual) / np.abs(actual), actual != 0
 
+    def _interval_scores(self) -> Floats:
+        levels, truth = self._spec.levels, self._truth
+        if self._spec.scale is Scale.LOG_RETURN:
+            # A revised price at the origin moves the quantiles too.
+            return scoring.weighted_interval_score(self._actual, self._quantiles, levels)
+        return self._forecasts.interval_scores.of(truth.actual, levels)[..., : truth.units]
+
     def _unscaled(self, metric: Metric) -> Floats:
         actual, levels = self._actual, self._spec.levels
         if (given := self._spec.distribution) and metric.kind in DISTRIBUTION_LOSSES:
@@ -235,9 +270,9 @@ class Attempts:
             case MetricKind.BIAS:
                 return self._point - actual
             case MetricKind.SCALED_PINBALL if not bounds:
-                return scoring.weighted_interval_score(actual, self._quantiles, levels) / 2
+                return self._interval_scores() / 2
             case MetricKind.WIS | MetricKind.WQL:
-                return scoring.weighted_interval_score(actual, self._quantiles, levels)
+                return self._interval_scores()
             case MetricKind.PINBALL | MetricKind.SCALED_PINBALL:
                 return scoring.pinball(actual, bounds[0], levels[metric.quantiles[0]])
             case MetricKind.WINKLER:
@@ -259,11 +294,20 @@ class Logged:
     Those that the gate computes are never late.
     """
 
-    rows: pl.DataFrame
+    parts: Sequence[Callable[[], pl.DataFrame]]
+    """Each reads some of the rows, since all of them take many times the memory of their grid."""
     at: int = EARLIEST
     opened_before: Sequence[Span] = ()
     former_deadlines: Sequence[FormerDeadline] = ()
     untested: bool = False
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Logged":
+        return cls([partial(rows.slice, *part) for part in parts_of(len(rows), rows.columns)])
+
+    @cached_property
+    def series(self) -> set[str]:
+        return {name for read in self.parts for name in read()["series"].unique()}
 
 
 def forecasts_from(
@@ -279,10 +323,9 @@ def forecasts_from(
         return {}
     shape = (len(models), len(spec.horizons), len(archive.series), len(origins))
     values = np.empty((len(spec.value_columns), np.prod(shape)))
-    counting = []
     reasons = np.full(np.prod(shape), Reason.NO_ROW, dtype=np.int8)
-    for batch in logged:
-        rows = _located(archive, origins, models, batch)
+
+    def place(batch: Logged, rows: pl.DataFrame) -> None:
         cells = rows["cell"].to_numpy()
         late = _lateness(spec, batch, rows, published)
         if batch.untested and batch.opened_before and not published:
@@ -295,18 +338,19 @@ def forecasts_from(
         declared = rows["reason"].to_numpy()
         is_barred = late != 0 if published else late == Reason.LOGGED_AFTER_OPENING
         reasons[cells] = np.where(is_barred, late, declared)
-        counting.append((cells, rows.select(spec.value_columns).get_columns()))
+        for own, name in zip(values, spec.value_columns, strict=True):
+            own[cells] = rows[name].to_numpy()
 
-    def fill(place: int) -> None:
-        values[place] = np.nan
-        for cells, columns in counting:
-            values[place][cells] = columns[place].to_numpy()
+    def checked(number: int) -> Forecasts:
+        grid, own = values.reshape(-1, *shape)[:, number], reasons.reshape(shape)[number]
+        grid[:, own == Reason.NO_ROW] = np.nan
+        return _checked(spec, models[number], grid, own)
 
-    def checked(place: int) -> Forecasts:
-        return _checked(spec, models[place], grids[place], reasons.reshape(shape)[place])
-
-    in_threads("Placing predictions", fill, range(len(values)))
-    grids = values.reshape(-1, *shape).swapaxes(0, 1)
+    for batch in logged:
+        for rows in _located(archive, origins, models, batch):
+            place(batch, rows)
+        if published:
+            published.record(batch.at)
     every = in_threads("Checking predictions", checked, range(len(models)))
     return dict(zip(models, every, strict=True))
 
@@ -318,28 +362,41 @@ def scored_columns(spec: ForecastSpec) -> list[str]:
 
 def count_unplaced(archive: Archive, origins: Times, batch: Logged) -> int:
     """Count the rows that lie off the planned grid."""
-    models = batch.rows["model"].unique().to_list()
-    return len(batch.rows) - len(_located(archive, origins, models, batch))
+    return sum(rows["cell"].null_count() for rows in _in_parts(archive, origins, None, batch))
 
 
 def _located(
     archive: Archive, origins: Times, models: Sequence[str], batch: Logged
-) -> pl.DataFrame:
-    """Return the planned rows, each with its cell in the flattened grid and its own reason."""
-    spec, series, rows = archive.spec, archive.series, batch.rows
-    if spec.protocol.series is None and len(series) == 1:
-        rows = rows.with_columns(pl.col("model", "series").cast(pl.String))
-        # How a participant names the series has no bearing on anyone else's rows.
-        owner = pl.when(pl.col("model").is_in(spec.participants)).then("model")
-        is_lone = pl.col("series").n_unique().over(owner) == 1
-        is_meant = is_lone & ((pl.col("series") == "") | (series[0] == ""))
-        rows = rows.with_columns(
-            series=pl.when(is_meant).then(pl.lit(series[0])).otherwise("series")
-        )
-    locate = partial(_in_cells, archive, origins, pl.Enum(models), pl.Enum(series))
-    # The steps on the way take several times the memory of the rows, so few are taken at once.
-    parts = (rows.slice(start, _LOCATED_ROWS) for start in range(0, len(rows) or 1, _LOCATED_ROWS))
-    return pl.concat(in_order(locate, parts))
+) -> Iterator[pl.DataFrame]:
+    """Yield the planned rows, each with its cell in the flattened grid and its own reason."""
+    return (rows.drop_nulls("cell") for rows in _in_parts(archive, origins, models, batch))
+
+
+def _in_parts(
+    archive: Archive, origins: Times, models: Sequence[str] | None, batch: Logged
+) -> Iterator[pl.DataFrame]:
+    """Yield every row, with a null cell if it has none. Without `models`, any model has cells."""
+    spec, series = archive.spec, pl.Enum(archive.series)
+    if spec.protocol.series is None and len(archive.series) == 1:
+        whole = pl.concat(read() for read in batch.parts)
+        batch = Logged.of(_as_lone_series(spec, archive.series[0], whole))
+
+    def locate(read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+        rows = read()
+        names = pl.Enum(models or rows["model"].unique().to_list())
+        return _in_cells(archive, origins, names, series, rows)
+
+    return in_order(locate, batch.parts)
+
+
+def _as_lone_series(spec: ForecastSpec, name: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Give rows the name of the outcomes' only series, if either side leaves it unnamed."""
+    rows = rows.with_columns(pl.col("model", "series").cast(pl.String))
+    # How a participant names the series has no bearing on anyone else's rows.
+    owner = pl.when(pl.col("model").is_in(spec.participants)).then("model")
+    is_lone = pl.col("series").n_unique().over(owner) == 1
+    is_meant = is_lone & ((pl.col("series") == "") | (name == ""))
+    return rows.with_columns(series=pl.when(is_meant).then(pl.lit(name)).otherwise("series"))
 
 
 def _in_cells(
@@ -383,7 +440,7 @@ def _in_cells(
         *spec.value_columns,
         cell=cell,
         reason=reason.cast(pl.Int8),
-    ).drop_nulls("cell")
+    )
 
 
 def _places(cells: pl.Series, names: pl.Enum) -> pl.Series:

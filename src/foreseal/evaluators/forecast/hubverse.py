@@ -4,7 +4,6 @@ Neighbouring rows nearly always describe one prediction. Each such run is checke
 only the level and the value are handled row by row.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ from foreseal.evaluators.forecast.settings import (
 )
 from foreseal.evaluators.forecast.target_dates import with_targets
 from foreseal.evaluators.shared.intake import is_selected, refuse_rows
+from foreseal.evaluators.shared.threads import in_threads
 from foreseal.tables.batch import FILE, ROW, Batch
 from foreseal.tables.cells import by_distinct
 from foreseal.tables.repeats import counted, describe_repeats, row_codes
@@ -70,6 +70,10 @@ class _Part:
     """0 for the point, and from 1 the quantiles or a distribution's values."""
     values: NDArray[np.float64]
     rows: NDArray[np.uint32]
+
+
+_Placed = tuple[_Part, NDArray[np.int64]]
+"""A part, and the prediction to which each of its runs belongs."""
 
 
 class HubOutput:
@@ -133,14 +137,19 @@ class HubOutput:
         if (given := self._distribution) and given.form is Form.SAMPLE:
             self._number_samples(given, described, places)
         names = self._spec.value_columns
-        values = np.full((len(names), len(described)), np.nan)
+        values = np.empty((len(names), len(described)))
         filled = np.zeros(values.shape, bool)
-        for part, cells in zip(self._parts, self._cells(places, len(described)), strict=True):
-            values.reshape(-1)[cells] = part.values
+
+        def place(placed: _Placed) -> None:
+            cells = _cells(*placed, len(described))
+            values.reshape(-1)[cells] = placed[0].values
             filled.reshape(-1)[cells] = True
+
+        in_threads("Placing predictions", place, self._placed(places))
         if np.count_nonzero(filled) < sum(len(part.slots) for part in self._parts):
             raise self._duplicates(places, len(described))
         self._parts.clear()
+        np.copyto(values, np.nan, where=~filled)
         self._require_points(described, filled[0])
         if given:
             distributions.settle(given, described, values[1:], filled[1:])
@@ -214,15 +223,12 @@ class HubOutput:
         pieces = np.split(slots, np.cumsum([len(part.slots) for part in parts[:-1]], dtype=int))
         self._parts = [replace(part, slots=own) for part, own in zip(parts, pieces, strict=True)]
 
-    def _cells(self, places: NDArray[np.int64], width: int) -> Iterator[NDArray[np.int64]]:
-        """Yield each part's places in the flattened table of values."""
-        start = 0
-        for part in self._parts:
-            own = places[start : (start := start + len(part.runs))]
-            yield np.repeat(own, part.runs[WEIGHT].to_numpy()) + part.slots.astype(np.int64) * width
+    def _placed(self, places: NDArray[np.int64]) -> list[_Placed]:
+        ends = np.cumsum([len(part.runs) for part in self._parts])
+        return list(zip(self._parts, np.split(places, ends[:-1]), strict=True))
 
     def _duplicates(self, places: NDArray[np.int64], width: int) -> InvalidInput:
-        cells = list(self._cells(places, width))
+        cells = [_cells(*placed, width) for placed in self._placed(places)]
         repeated = np.flatnonzero(np.bincount(np.concatenate(cells)) > 1)
         labels = list(map(str, self._spec.levels))
         if given := self._distribution:
@@ -247,6 +253,13 @@ class HubOutput:
         for model, file in described.select("model", FILE).unique("model", keep="first").rows():
             if self._spec.gives_point(model) and model not in with_points:
                 raise lacks_output(self._spec, model, file, [f"no {self._point!r} rows"])
+
+
+def _cells(part: _Part, places: NDArray[np.int64], width: int) -> NDArray[np.int64]:
+    """Return a part's places in the flattened table of values."""
+    cells: NDArray[np.int64] = np.multiply(part.slots, width, dtype=np.int64)
+    cells += np.repeat(places, part.runs[WEIGHT].to_numpy())
+    return cells
 
 
 def _in_runs(batch: Batch) -> tuple[Batch, NDArray[np.int64]]:

@@ -17,12 +17,17 @@ from foreseal.evaluators.shared.threads import in_threads
 from foreseal.stats.inference import Floats
 from foreseal.tables.instants import INSTANT
 
+Part = tuple[int, int | None]
+"""A first row, and a number of rows."""
+WHOLE: Part = (0, None)
+
 _STEPS, _DECIMALS = "steps", "decimals"
 _QUANTILE = re.compile(r"q[0-9]+")
 _SCALES = np.array([float(10**places) for places in range(13)])
 _BITS = -1
 """In place of the decimals, where a forecast's numbers are the bits of its floats."""
 _BLOCK_CELLS = 1 << 17
+_PART_ROWS, _PART_CELLS = 250_000, 1_000_000
 _UNLESS_EMPTY = {
     **{name: INSTANT if name in PROVENANCE_TIMES else pl.Categorical() for name in PROVENANCE},
     "point": pl.Float64(),
@@ -37,18 +42,37 @@ def pack(rows: pl.DataFrame) -> bytes:
         parts = in_threads("Packing", _as_steps, [given[rows] for rows in _blocks(*given.shape)])
         packed = pl.concat(parts, how="vertical_relaxed", rechunk=True)
         stored = stored.drop(quantiles).hstack(packed)
-    stored.write_parquet(content, compression_level=1, statistics=False)
+    size = _part_rows(rows.columns)
+    stored.write_parquet(content, compression_level=1, statistics=False, row_group_size=size)
     return content.getvalue()
 
 
-def unpack(content: bytes, columns: Sequence[str] | None = None) -> pl.DataFrame:
+def parts_of(rows: int, columns: Sequence[str]) -> list[Part]:
+    """Split so many rows into the parts that are stored together and scored at once."""
+    size = _part_rows(columns)
+    return [(start, size) for start in range(0, rows or 1, size)]
+
+
+def _part_rows(columns: Sequence[str]) -> int:
+    quantiles = sum(bool(_QUANTILE.fullmatch(name)) for name in columns)
+    return min(_PART_ROWS, _PART_CELLS // (quantiles or 1) + 1)
+
+
+def count_rows(content: bytes) -> int:
+    return int(pl.scan_parquet(content).select(pl.len()).collect().item())
+
+
+def unpack(
+    content: bytes, columns: Sequence[str] | None = None, part: Part = WHOLE
+) -> pl.DataFrame:
     """Return these columns, or all. Format 1 stored each of them as it is."""
-    stored = list(pl.read_parquet_schema(content))
+    scan = pl.scan_parquet(content)
+    stored = scan.collect_schema().names()
     if columns is not None:
         has_quantiles = any(map(_QUANTILE.fullmatch, columns))
         needed = {*columns, *((_STEPS, _DECIMALS) if has_quantiles else ())}
         stored = [name for name in stored if name in needed]
-    rows = pl.read_parquet(content, columns=stored)
+    rows = scan.select(stored).slice(*part).collect()
     if _STEPS in rows:
         values = _as_floats(rows[_STEPS].to_numpy(), rows[_DECIMALS].to_numpy())
         quantiles = [pl.Series(f"q{n}", own, nan_to_null=True) for n, own in enumerate(values)]
@@ -99,12 +123,11 @@ def _scaled(values: Floats, scale: float) -> tuple[Floats, NDArray[np.bool_]]:
 def _as_floats(steps: NDArray[np.signedinteger], decimals: NDArray[np.int8]) -> Floats:
     """Return a row for each level."""
     values = np.empty(steps.shape[::-1])
-
-    def fill(block: slice) -> None:
-        whole, places = steps[block].cumsum(axis=1, dtype=np.int64), decimals[block, None]
-        floats = whole / _SCALES[places]
-        np.copyto(floats, whole.view(np.float64), where=places == _BITS)
-        values[:, block] = floats.T
-
-    in_threads("Unpacking", fill, _blocks(*steps.shape))
+    for block in _blocks(*steps.shape):
+        whole, places = steps[block].T.astype(np.int64, order="C"), decimals[block]
+        for level, below in zip(whole[1:], whole, strict=False):
+            level += below
+        np.divide(whole, _SCALES[places], out=values[:, block])
+        if (are_bits := places == _BITS).any():
+            np.copyto(values[:, block], whole.view(np.float64), where=are_bits)
     return values

@@ -4,7 +4,8 @@ This reads the layouts that have a whole prediction on each row: our own, and cr
 frames. `hubverse` reads the one with a row for each quantile.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -23,7 +24,7 @@ from foreseal.evaluators.forecast.layouts import (
     wide_layout,
     with_outcome,
 )
-from foreseal.evaluators.forecast.packing import pack, unpack
+from foreseal.evaluators.forecast.packing import Part, count_rows, pack, parts_of, unpack
 from foreseal.evaluators.forecast.roster import require_room
 from foreseal.evaluators.forecast.screening import (
     DESCRIPTION,
@@ -122,12 +123,11 @@ def read_predictions(spec: ForecastSpec, predictions: Predictions) -> pl.DataFra
 
 def load_predictions(submission: Submission, columns: Sequence[str] | None = None) -> pl.DataFrame:
     """Return a row for each model, series, origin and target, in that order."""
-    return _stated(submission, columns).with_columns(_AS_TEXT)
+    return _stated(submission, unpack(submission.read(), columns)).with_columns(_AS_TEXT)
 
 
-def _stated(submission: Submission, columns: Sequence[str] | None) -> pl.DataFrame:
+def _stated(submission: Submission, rows: pl.DataFrame) -> pl.DataFrame:
     """Return the rows that a submission's entry states, with text left as it was stored."""
-    rows = _unpacked(submission, columns)
     # Keys and standing were judged by what the entry states, so nothing else may be read.
     if "model" in rows:
         rows = rows.filter(is_among(rows["model"], submission.models))
@@ -147,15 +147,20 @@ def _stated(submission: Submission, columns: Sequence[str] | None) -> pl.DataFra
     return rows
 
 
-def _unpacked(submission: Submission, columns: Sequence[str] | None) -> pl.DataFrame:
-    """Unpack these columns, unless this step has already, as a run does to count its attempts."""
-    content, decoded = submission.read(), submission.decoded
-    if decoded is None or columns is None:
-        return unpack(content, columns)
+def _parts(submission: Submission, columns: Sequence[str]) -> list[Callable[[], pl.DataFrame]]:
+    """Return what reads each part. Only a small submission is kept once it has been read."""
+    content, decoded = submission.read(), {} if submission.decoded is None else submission.decoded
+
+    def read(part: Part) -> pl.DataFrame:
+        return _stated(submission, unpack(content, columns, part))
+
+    # A run reads them to count its attempts, and again to score them.
     if (key := (content, *columns)) not in decoded:
+        if len(parts := parts_of(count_rows(content), columns)) > 1:
+            return [partial(read, part) for part in parts]
         decoded[key] = unpack(content, columns)
-    rows: pl.DataFrame = decoded[key]
-    return rows
+    rows = _stated(submission, decoded[key])
+    return [lambda: rows]
 
 
 def _is_within(column: str, first: pl.Expr, last: pl.Expr) -> pl.Expr:
@@ -168,7 +173,7 @@ def load_logged(spec: ForecastSpec, submissions: Sequence[Submission]) -> list[L
     columns = scored_columns(spec)
     return [
         Logged(
-            _stated(one, columns),
+            _parts(one, columns),
             to_micros(one.logged_at),
             one.opened_before,
             one.former_deadlines,

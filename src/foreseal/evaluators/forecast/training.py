@@ -84,7 +84,7 @@ def score_training(spec: ForecastSpec, data: Data, predictions: Predictions) -> 
         raise InvalidInput("No training origin has all its targets before the holdout.")
     reach = Reach(int(origins[0]), int(origins[-1]), spec.longest_window)
     archive = Abridged.of(spec, outcomes, origins, [reach]).archive()
-    logged = [Logged(read_predictions(spec, predictions))] if predictions else []
+    logged = [Logged.of(read_predictions(spec, predictions))] if predictions else []
     with computing():
         baselines = Baselines(archive, origins)
         forecasts = forecasts_from(archive, origins, logged, None)

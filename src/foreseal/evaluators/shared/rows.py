@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from math import isfinite
 
+import numpy as np
+
 from foreseal.stats.inference import Floats, interval_ends
 from foreseal.study.findings import AttemptRow, AttemptStatus, Cause, Interval
 
@@ -35,5 +37,5 @@ def attempt_row(
 
 def intervals(values: Floats, replicates: Floats) -> list[Interval | None]:
     """Return each value's percentile interval, from a row of replicates for each."""
-    ends = interval_ends(values, replicates).tolist()
+    ends = interval_ends(values, np.array(replicates, order="C")).tolist()
     return [pair if isfinite(pair[0]) else None for pair in ends]
