@@ -23,7 +23,7 @@ from foreseal.evaluators.forecast.forecasts import (
     Reason,
     Reasons,
     count_unplaced,
-    forecasts_from,
+    reasons_from,
 )
 from foreseal.evaluators.forecast.spec import Baseline, BaselineKind, ForecastSpec
 from foreseal.evaluators.forecast.submissions import load_logged
@@ -104,8 +104,8 @@ class _Grid:
         self._reasons: dict[str, Reasons] = {}
         if logged:
             published = Publications(archive, origins, []) if analysis.arrives else None
-            forecasts = forecasts_from(archive, origins, logged, published)
-            self._reasons = {name: forecasts[name].reasons for name in spec.submitted}
+            reasons = reasons_from(archive, origins, logged, published)
+            self._reasons = {name: reasons[name] for name in spec.submitted}
         else:
             nothing = np.broadcast_to(np.int8(Reason.NO_ROW), self._known.shape)
             self._reasons = dict.fromkeys(spec.submitted, nothing)

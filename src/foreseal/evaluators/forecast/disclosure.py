@@ -27,8 +27,6 @@ from foreseal.study.findings import ROUNDED, Disclosure, Findings, Sample, Score
 from foreseal.study.score_table import blocks_of, pooled
 
 _LEADING = (MetricKind.ABSOLUTE_ERROR, MetricKind.BIAS)
-# Nearly every two models differ enough in their first attempts, and need no further look.
-_FIRST_LOOK = 2_000
 _RELATIVE_DECIMALS = 2
 
 
@@ -211,7 +209,8 @@ class _Judge:
         shared = self._attempts(Sample(one, other), self._known)
         cells = np.flatnonzero(shared)
         enough = FEWEST_OUTCOMES * len(shared) * shared.shape[-1] // self._under(shared).shape[-1]
-        if np.count_nonzero(_differ(ours, theirs, cells[:_FIRST_LOOK])) >= enough:
+        # Nearly every two models differ enough in their first attempts, and need no further look.
+        if np.count_nonzero(_differ(ours, theirs, cells[: 2 * enough])) >= enough:
             return False
         # Models that hardly overlap are not alike.
         if too_few(self._outcomes(shared)):

@@ -31,7 +31,7 @@ from foreseal.evaluators.forecast.spec import (
     MetricKind,
 )
 from foreseal.evaluators.shared.lateness import Late, lateness, not_reopened, with_moves
-from foreseal.evaluators.shared.threads import in_order, in_threads
+from foreseal.evaluators.shared.threads import in_order
 from foreseal.stats import scoring
 from foreseal.stats.inference import Floats
 from foreseal.study.contract import Span
@@ -317,12 +317,30 @@ def forecasts_from(
 
     `published` is given for an analysis whose outcomes arrive, in which late rows are ineligible.
     """
-    spec = archive.spec
-    models = [name for name in spec.models if name not in spec.baselines]
-    if not models:
-        return {}
-    shape = (len(models), len(spec.horizons), len(archive.series), len(origins))
-    values = np.empty((len(spec.value_columns), np.prod(shape)))
+    spec, models = archive.spec, _predicting(archive.spec)
+    shape = len(spec.horizons), len(archive.series), len(origins)
+    values = np.empty((len(spec.value_columns), len(models), *shape))
+    reasons = reasons_from(archive, origins, logged, published, values)
+    in_returns = spec.protocol.units.predictions is Unit.LOG_RETURN
+    forecasts = {}
+    for model, grid in zip(models, values.swapaxes(0, 1), strict=True):
+        grid[:, reasons[model] == Reason.NO_ROW] = np.nan
+        forecasts[model] = Forecasts(
+            _point(spec, model, grid), grid[1:], reasons[model], in_returns
+        )
+    return forecasts
+
+
+def reasons_from(
+    archive: Archive,
+    origins: Times,
+    logged: Sequence[Logged],
+    published: Publications | None,
+    values: Floats | None = None,
+) -> dict[str, Reasons]:
+    """Return the reasons alone of `forecasts_from`. The rows that count are put in any `values`."""
+    spec, models = archive.spec, _predicting(archive.spec)
+    shape = len(models), len(spec.horizons), len(archive.series), len(origins)
     reasons = np.full(np.prod(shape), Reason.NO_ROW, dtype=np.int8)
 
     def place(batch: Logged, rows: pl.DataFrame) -> None:
@@ -335,24 +353,30 @@ def forecasts_from(
             # A late row only fills a gap, so that it can never displace a timely one.
             counts = (late == 0) | (reasons[cells] == Reason.NO_ROW)
             rows, cells, late = rows.filter(counts), cells[counts], late[counts]
-        declared = rows["reason"].to_numpy()
         is_barred = late != 0 if published else late == Reason.LOGGED_AFTER_OPENING
-        reasons[cells] = np.where(is_barred, late, declared)
-        for own, name in zip(values, spec.value_columns, strict=True):
-            own[cells] = rows[name].to_numpy()
+        reasons[cells] = np.where(is_barred, late, rows["reason"].to_numpy())
+        if values is not None:
+            for own, name in zip(values, spec.value_columns, strict=True):
+                own.reshape(-1)[cells] = rows[name].to_numpy()
 
-    def checked(number: int) -> Forecasts:
-        grid, own = values.reshape(-1, *shape)[:, number], reasons.reshape(shape)[number]
-        grid[:, own == Reason.NO_ROW] = np.nan
-        return _checked(spec, models[number], grid, own)
-
-    for batch in logged:
-        for rows in _located(archive, origins, models, batch):
-            place(batch, rows)
+    for batch in logged if models else ():
+        for rows in _in_parts(archive, origins, models, batch):
+            place(batch, rows.drop_nulls("cell"))
         if published:
             published.record(batch.at)
-    every = in_threads("Checking predictions", checked, range(len(models)))
-    return dict(zip(models, every, strict=True))
+    return dict(zip(models, reasons.reshape(shape), strict=True))
+
+
+def _predicting(spec: ForecastSpec) -> list[str]:
+    return [name for name in spec.models if name not in spec.baselines]
+
+
+def _point(spec: ForecastSpec, model: str, grid: Floats) -> Floats:
+    """Return a model's point forecasts, for which its medians may serve."""
+    if spec.distribution and spec.distribution.form is Form.SAMPLE:
+        return distributions.median(grid[1:])
+    median_serves = not spec.gives_point(model) and 0.5 in spec.levels
+    return np.asarray(grid[1 + spec.levels.index(0.5) if median_serves else 0])
 
 
 def scored_columns(spec: ForecastSpec) -> list[str]:
@@ -365,17 +389,13 @@ def count_unplaced(archive: Archive, origins: Times, batch: Logged) -> int:
     return sum(rows["cell"].null_count() for rows in _in_parts(archive, origins, None, batch))
 
 
-def _located(
-    archive: Archive, origins: Times, models: Sequence[str], batch: Logged
-) -> Iterator[pl.DataFrame]:
-    """Yield the planned rows, each with its cell in the flattened grid and its own reason."""
-    return (rows.drop_nulls("cell") for rows in _in_parts(archive, origins, models, batch))
-
-
 def _in_parts(
     archive: Archive, origins: Times, models: Sequence[str] | None, batch: Logged
 ) -> Iterator[pl.DataFrame]:
-    """Yield every row, with a null cell if it has none. Without `models`, any model has cells."""
+    """Yield the rows on the scale, each with its own reason and its cell in the flattened grid.
+
+    The cell is null off the grid. Without `models`, only whether it is null has a meaning.
+    """
     spec, series = archive.spec, pl.Enum(archive.series)
     if spec.protocol.series is None and len(archive.series) == 1:
         whole = pl.concat(read() for read in batch.parts)
@@ -384,7 +404,7 @@ def _in_parts(
     def locate(read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
         rows = read()
         names = pl.Enum(models or rows["model"].unique().to_list())
-        return _in_cells(archive, origins, names, series, rows)
+        return _checked(spec, _in_cells(archive, origins, names, series, rows))
 
     return in_order(locate, batch.parts)
 
@@ -505,24 +525,24 @@ def _lateness(
     return np.array([_LATE_REASONS[cause] for cause in Late], dtype=np.int8)[late]
 
 
-def _checked(spec: ForecastSpec, model: str, grid: Floats, reasons: Reasons) -> Forecasts:
-    """Fail what cannot be scored as it stands, and put the rest on the scale."""
-    units = spec.protocol.units.predictions
-    has_spread = spec.gives_quantiles(model) or spec.distribution
-    given = grid[0 if spec.gives_point(model) else 1 : None if has_spread else 1]
-    has_samples = spec.distribution and spec.distribution.form is Form.SAMPLE
-    # A prediction may have fewer samples than there are places, but not none.
-    used = ~np.isnan(given) | np.isnan(given[0]) if has_samples else True
-    faults = np.zeros_like(reasons)
-    if spec.gives_quantiles(model):
-        faults[(grid[2:] < grid[1:-1]).any(axis=0)] = Reason.CROSSED_QUANTILES
-    finite = np.isfinite(given).all(axis=0, where=used)
-    given[:] = on_scale(given, spec.scale, units)
-    faults[~np.isfinite(given).all(axis=0, where=used)] = Reason.OUTSIDE_SCALE
-    faults[~finite] = Reason.NON_FINITE
-    median_serves = not spec.gives_point(model) and 0.5 in spec.levels
-    point = grid[1 + spec.levels.index(0.5) if median_serves else 0]
-    if has_samples:
-        point = distributions.median(given)
-    reasons = np.where(reasons == Reason.SCORED, faults, reasons)
-    return Forecasts(point, grid[1:], reasons, in_returns=units is Unit.LOG_RETURN)
+def _checked(spec: ForecastSpec, rows: pl.DataFrame) -> pl.DataFrame:
+    """Fail the rows that cannot be scored as they stand, and put the values on the scale."""
+
+    def giving(gives: Callable[[str], bool]) -> Flags:
+        models, lengths = runs_of(rows["model"])
+        return models.is_in(list(filter(gives, models.unique()))).to_numpy().repeat(lengths)
+
+    values = rows.select(spec.value_columns).to_numpy(order="fortran").T
+    has_quantiles, used = giving(spec.gives_quantiles), np.empty(values.shape, bool)
+    used[0], used[1:] = giving(spec.gives_point), has_quantiles | bool(spec.distribution)
+    if spec.distribution and spec.distribution.form is Form.SAMPLE:
+        # A prediction may have fewer samples than there are places, but not none.
+        used[2:] = ~np.isnan(values[2:])
+    scaled = on_scale(values, spec.scale, spec.protocol.units.predictions)
+    faults = np.zeros(len(rows), np.int8)
+    faults[has_quantiles & (values[2:] < values[1:-1]).any(axis=0)] = Reason.CROSSED_QUANTILES
+    faults[(used > np.isfinite(scaled)).any(axis=0)] = Reason.OUTSIDE_SCALE
+    faults[(used > np.isfinite(values)).any(axis=0)] = Reason.NON_FINITE
+    declared = rows["reason"].to_numpy()
+    reasons = pl.Series("reason", np.where(declared == Reason.SCORED, faults, declared))
+    return rows.with_columns(reasons, *map(pl.Series, spec.value_columns, scaled))
