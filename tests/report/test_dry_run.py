@@ -1,9 +1,13 @@
 """`submit --dry-run`, whose Markdown goes into a pull request."""
 
+from itertools import product
+
 from markdown_it import MarkdownIt
 from support.cli import foreseal as cli
 from support.lab import snapshot
 from support.teams import HEADER, Teams, date, rows
+
+from foreseal.gate.offer import Offer
 
 
 def test_each_file_is_valid_or_not_in_time_or_late_and_whole_or_not(tmp_path):
@@ -70,3 +74,22 @@ def test_a_file_of_another_target_alone_passes(tmp_path):
     assert list(found.left_out) == ["other targets"]
     path.write_text(path.read_text().replace(",deaths,", ",,"))
     assert hub.project().dry_run("s", path).exit_status == 2
+
+
+def test_many_files_are_judged_as_each_is_alone_without_being_read_alone(tmp_path, monkeypatch):
+    hub = Teams(tmp_path, participants="open")
+    hub.week(2)
+    for team, week in product(range(7), (0, 1, 3)):
+        hub.write(f"team{team}", week, horizons=(1, 2)[: 1 + team % 2])
+    both = hub.write("a", 1, HEADER + rows(1) + rows(2, levels=(0.1, 0.5)))
+    falling = hub.write("b", 3, HEADER + rows(3).replace("101.4", "1", 1))
+    project, reads, read = hub.project(), [], Offer.read
+    monkeypatch.setattr(Offer, "read", lambda *given: reads.append(1) or read(*given))
+    files = {file.file: file for file in project.dry_run("s", hub.output).files}
+    assert len(reads) < len(files)
+    for path in (both, falling, *hub.output.glob("team[01]/*")):
+        (alone,) = project.dry_run("s", path).files
+        assert files[alone.file] == alone
+    mixed = files[f"a/{both.name}"]
+    assert (mixed.rows, *mixed.late.values()) == (8, 4)
+    assert files[f"b/{falling.name}"].missing[0].endswith("in rising order, in 1 forecast")

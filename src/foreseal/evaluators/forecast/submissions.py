@@ -91,6 +91,7 @@ def read_submission(
         dict(sorted(screen.with_outcomes.items())),
         screen.holdings(),
         tuple(screen.remarks),
+        dict(rows[FILE].value_counts().rows()),
     )
 
 

@@ -1,7 +1,9 @@
 """`submit`: validate predictions and log them, without touching outcomes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -274,27 +276,51 @@ def dry_run(
 
 
 def _checks(offer: Offer, sifted: Sifted, gaps: Sequence[Gap]) -> Iterator[FileCheck]:
+    by_model, valid = defaultdict(list), {}
+    for gap in gaps:
+        by_model[gap.model].append(gap)
+    if sifted.accepted:
+        planned = [name for name, holding in sifted.good.items() if holding.models]
+        planned.sort(key=lambda name: sifted.good[name].first or offer.trial[1].time)
+        valid = {file.file: file for file in _by_lateness(offer, planned, sifted.accepted)}
+    holders = cache(lambda model: offer.keys.holders(model, offer.trial[1]))
     for name in offer.fresh:
         if name in sifted.bad:
             yield FileCheck(file=name, status=FileStatus.INVALID)
-        elif not ((holding := sifted.good[name]).models and sifted.accepted):
+        elif name not in valid:
             yield FileCheck(file=name, status=FileStatus.OUTSIDE)
         else:
-            own = sifted.accepted
-            # A file that is whole only with the others is judged with them.
-            with suppress(Incomplete):
-                own = offer.read([name]) if len(offer.fresh) > 1 else own
-            late = offer.late_rows(own)
-            is_late = any(how is not LateRows.TARGET_PAST for how in late)
-            models = () if offer.tries_key else own.models
-            yield FileCheck(
-                file=name,
-                status=FileStatus.LATE if is_late else FileStatus.IN_TIME,
-                models=list(own.models),
-                rows=own.rows,
-                late=late,
-                missing=[g.text for g in gaps if holding.overlaps(Holding((g.model,), g.at, g.at))],
-                held_by=[k for one in models for k in offer.keys.holders(one, offer.trial[1])],
-            )
+            file, holding = valid[name], sifted.good[name]
+            own = (gap for model in holding.models for gap in by_model[model])
+            file.missing = [
+                g.text for g in own if holding.overlaps(Holding((g.model,), g.at, g.at))
+            ]
+            if not offer.tries_key:
+                file.held_by = [key for model in file.models for key in holders(model)]
+            yield file
     for name, holding in offer.logged.items():
         yield FileCheck(file=name, status=FileStatus.LOGGED, models=list(holding.models))
+
+
+def _by_lateness(offer: Offer, names: Sequence[str], accepted: Accepted) -> Iterator[FileCheck]:
+    """Judge files that were read together. They are halved only where their lateness differs."""
+    late = offer.late_rows(accepted)
+    are_alike = set(late.values()) <= {accepted.rows} and accepted.by_file.keys() == set(names)
+    if not are_alike and len(names) > 1:
+        for half in (names[: len(names) // 2], names[len(names) // 2 :]):
+            # A file that is whole only with the others is judged with them.
+            own = accepted
+            with suppress(Incomplete):
+                own = offer.read(half)
+            yield from _by_lateness(offer, half, own)
+        return
+    is_late = any(how is not LateRows.TARGET_PAST for how in late)
+    for name in names:
+        rows = accepted.by_file[name] if are_alike else accepted.rows
+        yield FileCheck(
+            file=name,
+            status=FileStatus.LATE if is_late else FileStatus.IN_TIME,
+            models=list(accepted.holding(name).models),
+            rows=rows,
+            late=dict.fromkeys(late, rows) if are_alike else late,
+        )
