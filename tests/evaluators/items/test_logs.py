@@ -317,6 +317,26 @@ def test_a_json_log_is_read_alike_in_pieces_and_whole(tmp_path, logs, monkeypatc
         assert read_run("log.json", path, {}).rows.equals(whole)
 
 
+@pytest.mark.parametrize("source", ["lm_eval", "inspect_json", "inspect_eval"])
+def test_logs_are_known_whatever_their_order_of_keys_or_case_of_suffix(tmp_path, logs, source):
+    def read():
+        files = {str(path): path for path in sorted(tmp_path.rglob("*.*")) if path.is_file()}
+        kinds = Sorted.of(files)
+        assert not kinds.tables()
+        return [(run.model, run.task, run.rows.rows()) for run in kinds.runs({})]
+
+    shutil.copytree(logs / source, tmp_path / "logs")
+    (tmp_path / "notes.json").write_text('{"eval": {"loss": 0.2}}')
+    expected = read()
+    assert expected
+    for path in [path for path in (tmp_path / "logs").rglob("*") if path.is_file()]:
+        if path.suffix == ".json":
+            reordered = dict(reversed(json.loads(path.read_text()).items()))
+            path.write_text(json.dumps(reordered, indent=2))
+        path.rename(path.with_suffix(path.suffix.upper()))
+    assert read() == expected
+
+
 def test_the_result_says_which_runs_were_cut_short(tmp_path, logs):
     study = study_of(tmp_path, logs / "lm_eval", ("acc",), {"tasks": ["sums"]})
     for path in (tmp_path / "logs").glob("*/results_*"):

@@ -1,6 +1,7 @@
 """Inspect's logs: one JSON document, or a `.eval` archive with a member for each sample."""
 
 import hashlib
+import io
 import re
 import sys
 import zlib
@@ -19,13 +20,13 @@ from foreseal.errors import InvalidInput
 from foreseal.evaluators.items.runs import HASHES, Run, Value, as_text, damaged, decoded, narrow
 from foreseal.evaluators.items.settings import Seen
 from foreseal.tables.batch import ROW
-from foreseal.tables.sources import opened, suffix_of
+from foreseal.tables.sources import holds_records, opened, suffix_of
 
 _HARNESS = "Inspect"
 _MOST_MEMBER_BYTES = 200 * limits.MIB
 """Inspect writes a larger one as several frames, of which `zipfile` reads just the first."""
 _MOST_SAMPLES = 20_000_000
-_START = re.compile(rb'\s*\{\s*"(?:version|status|eval)"\s*:')
+_START = re.compile(rb'\s*\{\s*"(?:version|status)"\s*:')
 _EVAL = re.compile(rb'"eval"\s*:\s*\{')
 _BLOCK_BYTES = 16 * limits.MIB
 _FIRST_SAMPLE = b'\n  "samples": [\n    {'
@@ -101,7 +102,16 @@ def is_log(name: str, path: Path) -> bool:
         return suffix_of(name) == ".eval"
     with opened(path, name) as stream:
         head = stream.read(1 << 16)
-    return bool(_START.match(head) and _EVAL.search(head))
+        # Inspect's own order of keys tells a log at once, and even one that is cut short.
+        if _START.match(head) and _EVAL.search(head):
+            return True
+        if holds_records(io.BytesIO(head)):
+            return False
+        try:
+            decoded(_DECODE_LOG, head + stream.read(), name, _HARNESS)
+        except InvalidInput:
+            return False
+    return True
 
 
 def read_run(name: str, path: Path, fields: Mapping[str, str]) -> Run:

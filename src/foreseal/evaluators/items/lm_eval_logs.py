@@ -23,8 +23,8 @@ from foreseal.tables.sources import opened
 
 _HARNESS = "lm-evaluation-harness"
 _TIME = r"\d{4}-\d\d-\d\dT\d\d[-:]\d\d[-:]\d\d(?:\.\d+)?"
-_SAMPLES = re.compile(rf"samples_(?P<task>.+?)(?:_(?P<time>{_TIME}))?\.jsonl(?:\.gz)?")
-_RESULTS = re.compile(rf"(?:results|.+_(?P<time>{_TIME}))\.json(?:\.gz)?")
+_SAMPLES = re.compile(rf"samples_(?P<task>.+?)(?:_(?P<time>{_TIME}))?(?i:\.jsonl(?:\.gz)?)")
+_RESULTS = re.compile(rf"(?:results|.+_(?P<time>{_TIME}))(?i:\.json(?:\.gz)?)")
 _HASHED = {Seen.DOCUMENTS: "doc_hash", Seen.PROMPTS: "prompt_hash", Seen.TARGETS: "target_hash"}
 _NOT_METRICS = {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter"}
 _NOT_METRICS |= {"metrics", *_HASHED.values()}

@@ -20,7 +20,7 @@ from foreseal.evaluators.items.runs import HASHES, Run, Value, partial_run
 from foreseal.evaluators.items.settings import Reruns
 from foreseal.evaluators.items.spec import SCORE, ItemsSpec
 from foreseal.tables.batch import FILE, ROW
-from foreseal.tables.sources import is_beside, table_files
+from foreseal.tables.sources import is_beside, suffix_of, table_files
 from foreseal.words import count, listed, toml_table, toml_text
 
 _UNDER = "under [vintage.logs] in the study file"
@@ -79,7 +79,7 @@ class Remarks:
 
 
 def _is_results(name: str) -> bool:
-    return name.endswith(".json") and lm_eval_logs.run_of(name) is not None
+    return suffix_of(name) == ".json" and lm_eval_logs.run_of(name) is not None
 
 
 def read_logs(spec: ItemsSpec, files: Sorted, remarks: Remarks) -> Iterator[pl.DataFrame]:
