@@ -60,6 +60,17 @@ def test_a_list_may_overlap_itself_and_mask_a_stretch(tmp_path):
     assert Trial.of(tmp_path, None, scores, protocol=LISTED).run() == expected
 
 
+def test_a_list_without_any_event_is_refused_at_pinning(tmp_path):
+    history = event_list(synthetic()[0]).filter(pl.col("end") < stamp(TEST_FROM))
+    history.write_csv(tmp_path / "history.csv")
+    history.clear().write_csv(tmp_path / "labels.csv")
+    trial = Trial.of(tmp_path, protocol=LISTED, vintage=WITH_HISTORY)
+    with pytest.raises(InvalidInput, match="a header and no event"):
+        trial.survey()
+    history.head(1).write_csv(tmp_path / "labels.csv")
+    assert trial.survey().columns == ("start", "end")
+
+
 def test_history_in_inputs_is_read_with_the_outcomes(tmp_path):
     labels, scores = synthetic()
     expected = Trial.of(tmp_path, labels, scores).run()

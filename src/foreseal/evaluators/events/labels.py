@@ -83,6 +83,8 @@ class LabelFile:
     """The rows of each series that the plan takes."""
     is_outcome: bool
     measured: str
+    is_empty: bool
+    """Whether it has no row at all, of any series."""
 
     @property
     def lists_events(self) -> bool:
@@ -118,7 +120,7 @@ def _read(spec: EventsSpec, paths: Mapping[str, Path], is_outcome: bool) -> list
             frame = one_row_a_time(frame, name, declared)
         (measured,) = (header.folded(column) for column in MEASURED if column in frame.columns)
         columns, series = tuple(frame.drop("row").columns), by_series(spec, frame, name, declared)
-        files.append(LabelFile(name, columns, series, is_outcome, measured))
+        files.append(LabelFile(name, columns, series, is_outcome, measured, frame.is_empty()))
     return files
 
 

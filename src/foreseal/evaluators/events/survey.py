@@ -31,7 +31,16 @@ _SERIES, _STEPS = 12, 1000
 
 
 def survey(spec: EventsSpec, data: Data) -> Survey:
-    found, split = glance(spec, data), spec.protocol.split
+    files = label_files(spec, data)
+    outcomes = [file for file in files if file.is_outcome]
+    # To say whether the test period has an event would let a search over periods find them.
+    if outcomes and all(file.lists_events and file.is_empty for file in outcomes):
+        raise InvalidInput(
+            "The outcomes have a header and no event, so no detector could be tested:",
+            [file.name for file in outcomes],
+            hint="give the whole list; if no event occurred, add one from before the test period",
+        )
+    found, split = _described(spec, data, files), spec.protocol.split
     if found.through == {FINAL: None}:
         if spec.has_own_periods:
             raise InvalidInput(
@@ -47,7 +56,10 @@ def survey(spec: EventsSpec, data: Data) -> Survey:
 
 
 def glance(spec: EventsSpec, data: Data) -> Survey:
-    files = label_files(spec, data)
+    return _described(spec, data, label_files(spec, data))
+
+
+def _described(spec: EventsSpec, data: Data, files: list[LabelFile]) -> Survey:
     labels = planned_labels(spec, files, observed_times(spec, data))
     axis, outcomes = labels.axis, [file for file in files if file.is_outcome]
     measured = frozenset(file.measured for file in files) or None
