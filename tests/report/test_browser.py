@@ -140,6 +140,9 @@ def test_a_real_hub_that_tests_every_team_stays_short(tab, tmp_path):
     for size in (PHONE, DESKTOP):
         assert re.search(f"Leaderboard .*{leaders}", tab.view(size).first_screen())
     assert len(tab("document.body.innerText").split()) < 4000
+    board = tab("all('tr', one('#scores table')).map(row => row.innerText).join(' ')")
+    assert "withheld" in board
+    assert "\N{EN DASH}" not in board
     names = "header .row .name, .chart .legend span:has(path:not(.faint))"
     named = set(tab(f"all('{names}').map(name => name.innerText)"))
     assert len(named) >= 10

@@ -10,6 +10,7 @@ from support.browser import DESKTOP, PHONE
 from support.forecasting import at
 from support.lab import Lab
 from support.reporting import Forecasts, Page, report_of
+from support.seasons import Season
 
 import foreseal
 
@@ -23,7 +24,7 @@ KINDS = {
     "league": r"12 \(58.4%\) lower than the 20.6 of base",
     "leaderboard": "ranks models by .* tests none.* It gives no verdict",
     "prospective": "a clock that a program supplied.* has not been run",
-    "interim": "5 of 6 scheduled analyses have run",
+    "interim": "5 of 6 scheduled analyses have run.* scores so far are withheld",
     "sealed": r"sealed \(encrypted\) by a custodian",
     "negative": r"new: +negative .*not met: it went the other way",
     "superseded": "after a look at them.* exploratory It confirms nothing",
@@ -73,7 +74,25 @@ def test_many_cautions_fit_and_unfold(tab, pages):
         assert brief in seen
     assert "Preregistered" not in seen
     assert Page(pages["troubled"])["cautions"].count("was cancelled") == 2
-    assert re.search(r"\d+ cautions", tab.view(PHONE).first_screen())
+    seen = tab.view(PHONE).first_screen()
+    assert re.search(r"\d+ cautions .* Leaderboard .* base baseline .* 1 exploratory run", seen)
+
+
+def test_an_interim_result_gives_each_candidates_effect_so_far(tmp_path):
+    skips = [("other", "s0", 3, 1)]
+    season = Season(tmp_path / "season", origins=50, cutoffs=(30, 50), skips=skips).register(30)
+    season.run(30)
+    verdict = Page(season.project().report("season"))["verdict"]
+    new, old = (
+        sum(
+            abs(season.forecasts[m, "s0", at, 1] - season.outcomes["s0", at + 1])
+            for at in range(30)
+        )
+        for m in ("new", "old")
+    )
+    size = f"{100 * abs(1 - new / old):.3g}% {'lower' if new < old else 'higher'}"
+    assert f"of new is {size} than that of old; 95% interval" in verdict
+    assert re.search("of other is [^;]* that of old, going by the relative score", verdict)
 
 
 def test_an_amended_season_has_one_count_of_its_cutoffs(pages):

@@ -7,7 +7,8 @@ from itertools import pairwise
 from msgspec import Struct
 
 from foreseal.evaluators.shared.board import Board, BoardRow
-from foreseal.evaluators.shared.figures import Cell, Section, Shown, Table
+from foreseal.evaluators.shared.figures import Cell, Section, Shown, Table, Weight
+from foreseal.evaluators.shared.ranking import RELATIVE
 from foreseal.report.axes import Axis
 from foreseal.words import number
 
@@ -21,6 +22,10 @@ _HUB_COLUMNS = (
 )
 _LEADERS, _MOST_NAMED, _MOST_OPEN = 5, 3, 60
 _LONGEST_BAR = 3
+_WHY_WITHHELD = (
+    "A model's own means are withheld if they could give an outcome away, as when it skipped just "
+    "a few forecasts. The organisers have them."
+)
 
 
 @dataclass(frozen=True)
@@ -85,27 +90,40 @@ def board_tables(board: Board | None) -> list[Table]:
     if board is None:
         return []
 
-    def cells(row: BoardRow) -> list[Cell]:
-        figures = (row.rank, *row.scores.values(), row.n)
-        return [Cell(row.model), *(Cell(number(one)) for one in figures), Cell(row.share)]
-
-    caption = board.caption
-    if any(None in row.scores.values() for row in board.ranked):
-        caption += " A dash is a score that is withheld or undefined."
     parts = (
-        ("Leaderboard", board.ranked, caption, _MOST_OPEN),
+        ("Leaderboard", board.ranked, board.caption, _MOST_OPEN),
         ("Not ranked", board.apart, board.why_apart, _LEADERS),
     )
     return [
-        Table(
-            Section.SCORES,
-            title,
-            [cells(row) for row in rows],
-            text_headers=("Model",),
-            number_headers=("Rank", *board.columns, "n", "Share"),
-            remark=remark,
-            shown=Shown.OPEN if len(rows) <= most_open else Shown.FOLDED,
-        )
+        _table(board, title, rows, remark, Shown.OPEN if len(rows) <= most_open else Shown.FOLDED)
         for title, rows, remark, most_open in parts
         if rows
     ]
+
+
+def _table(board: Board, title: str, rows: Sequence[BoardRow], remark: str, shown: Shown) -> Table:
+    """Lead with the relative scores, which stay public where a model's own means do not."""
+    given = [name for name in board.columns if any(row.scores[name] is not None for row in rows)]
+    relative = [name for name in given if name.startswith(RELATIVE)]
+    means = [name for name in given if name not in relative]
+    withheld = {row.model for row in rows if row.n and all(row.scores[m] is None for m in means)}
+    if withheld:
+        remark += f" {_WHY_WITHHELD}"
+
+    def cells(row: BoardRow) -> list[Cell]:
+        own = [Cell(number(row.scores[name])) for name in means]
+        if own and row.model in withheld:
+            own = [Cell("withheld", weight=Weight.QUIET, columns=len(own))]
+        first = (row.rank, *(row.scores[name] for name in relative))
+        leading = [Cell(row.model), *(Cell(number(one)) for one in first)]
+        return [*leading, *own, Cell(number(row.n)), Cell(row.share)]
+
+    return Table(
+        Section.SCORES,
+        title,
+        [cells(row) for row in rows],
+        text_headers=("Model",),
+        number_headers=("Rank", *relative, *means, "n", "Share"),
+        remark=remark,
+        shown=shown,
+    )

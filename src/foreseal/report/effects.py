@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from foreseal.evaluators.shared.wording import Quantity, Wording
+from foreseal.registered.plans import Plan
 from foreseal.report.result_summary import primary_tests
+from foreseal.report.skills import with_stand_ins
 from foreseal.study.contract import Contract
-from foreseal.study.findings import Findings, RuleRow, TestRow
+from foreseal.study.findings import ROUNDED, Findings, RuleRow, TestRow
 from foreseal.study.score_table import pooled
 from foreseal.study.verdict import Claim, Rule, Verdict
 from foreseal.words import p_value, percent, rounded
@@ -62,6 +64,33 @@ def effects(wording: Wording, contract: Contract, findings: Findings) -> dict[st
         model: [effect for _, _, effect in sorted(own, key=lambda one: one[:2])]
         for model, own in found.items()
     }
+
+
+def effects_so_far(wording: Wording, plan: Plan, findings: Findings) -> list[Effect]:
+    """Word each candidate's skill at the latest cutoff, the least favourable first."""
+    aim, candidates = wording.aim(plan.contract), plan.settings.candidates
+    if not (aim.metric and findings.cutoffs):
+        return []
+    quantity, last = wording.quantity(plan.contract, aim.metric), findings.cutoffs[-1].cutoff
+    skills = {
+        row.model: row
+        for row in with_stand_ins(plan, findings.scores)
+        if row.baseline_n and row.cutoff == last and row.model in candidates.models
+    }
+    in_percent, found = Quantity(quantity.name, is_share=True), []
+    for model, row in sorted(skills.items(), key=lambda item: item[1].value or 0.0):
+        if row.value is None:
+            continue
+        size, rest = f"{in_percent.level(abs(row.value))} {_side(-row.value)}", "than"
+        if not row.value:
+            size, rest = "the same", "as"
+        rest = f" {rest} that of {candidates.comparators[0]}"
+        if row.cause == ROUNDED:
+            rest += ", going by the relative score"
+        elif row.ci:
+            rest += f"; 95% interval, in percent: {_ends([-row.ci[1], -row.ci[0]], in_percent)}"
+        found.append(Effect(f"So far, the {quantity.name} of {model} is", size, f"{rest}.", ""))
+    return found
 
 
 def _difference(test: TestRow, quantity: Quantity, later: bool) -> tuple[str, str, str]:

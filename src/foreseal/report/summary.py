@@ -9,7 +9,7 @@ from foreseal.evaluators.shared.wording import Wording
 from foreseal.records import Json
 from foreseal.report.cautions import cautions, fit_in_full
 from foreseal.report.dossier import Dossier
-from foreseal.report.effects import STATED, Effect, effects, further_reason
+from foreseal.report.effects import STATED, Effect, effects, effects_so_far, further_reason
 from foreseal.report.evidence import is_stamped_in_time
 from foreseal.report.highlights import Answer, explain
 from foreseal.report.result import is_prospective, wording_of
@@ -37,6 +37,9 @@ def summary(dossier: Dossier) -> Json:
     kinds = cautions(dossier)
     cautioned = {sentence for kind in kinds for sentence in kind.sentences}
     notes = wording.all_notes(contract, findings) if findings else []
+    so_far = []
+    if dossier.plan and findings and findings.interim:
+        so_far = effects_so_far(wording, dossier.plan, findings)
     return {
         "kind": "Report" if was_opened(dossier) else "Preregistration",
         "registered": _registered(dossier),
@@ -45,7 +48,7 @@ def summary(dossier: Dossier) -> Json:
         "units": aim.units if aim else "",
         "notes": [note for note in notes if note not in cautioned],
         "tally": tally(Counter(map(result.verdict_of, result.verdicts))) if result else "",
-        "no_verdict": Finding(_no_verdict(dossier)),
+        "no_verdict": Finding(_no_verdict(dossier, has_effects=bool(so_far)), so_far),
         "standing": _standing(dossier),
         "timing": _timing(dossier),
         "cautions": kinds,
@@ -105,7 +108,7 @@ def was_opened(dossier: Dossier) -> bool:
     )
 
 
-def _no_verdict(dossier: Dossier) -> Answer:
+def _no_verdict(dossier: Dossier, *, has_effects: bool) -> Answer:
     history, entry = dossier.history, dossier.entry
     if dossier.leading and dossier.leading.verdicts:
         counts = tally(dossier.leading.verdicts)
@@ -114,7 +117,9 @@ def _no_verdict(dossier: Dossier) -> Answer:
         text = f"The plan scores and ranks models, and tests none. {_progress(dossier)}"
         return Answer("leaderboard", Tone.NEUTRAL, text)
     if dossier.leading:
-        text = f"{_progress(dossier)} The effect, its tests and the verdict wait for the last."
+        text = f"{_progress(dossier)} The tests and the verdict wait for the last."
+        if not has_effects and dossier.findings and dossier.findings.withholds:
+            text += " The scores so far are withheld, since they could give an outcome away."
         return Answer("interim", Tone.NEUTRAL, text)
     if runs := [e for e in history.under(entry, Opening) if e.purpose is not Purpose.EXPORT]:
         text = f"The outcomes were opened, and {count(len(runs), 'attempt')} gave no result."

@@ -133,6 +133,7 @@ class Cell:
     weight: Weight = Weight.PLAIN
     below: str | None = None
     """A second line."""
+    columns: int = 1
 
 
 class Section(Word):
