@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
+from string import ascii_lowercase
 
 import polars as pl
 
@@ -61,7 +62,11 @@ def made_up(
                 random.shuffle(places)
             cells = [levels[place % len(levels)] for place in places]
         else:
-            cells = _fitting(levels or _drawn(column, 3 * rows + 20, random), column)
+            # A tenth to spare is enough, unless many values repeat or break a constraint.
+            for count in (rows + rows // 10 + 20, 3 * rows + 20):
+                cells = _fitting(levels or _drawn(column, count, random), column)
+                if len(cells) >= rows:
+                    break
             if not column.constraints.unique:
                 cells *= math.ceil(rows / max(len(cells), 1))
         if len(cells) < rows:
@@ -118,7 +123,9 @@ def _drawn(column: Field, count: int, random: Random) -> list[str]:
     if high is None:
         high = start + reach if column.type is FieldType.TIME else low + reach
     if column.type is FieldType.NUMBER:
-        return [_spelled(random.uniform(low, high), column) for _ in range(count)]
+        numbers = low + (high - low) * pl.Series([random.random() for _ in range(count)])
+        text = numbers.cast(pl.String).str.replace(".", column.decimal_char or ".", literal=True)
+        return text.to_list()
     steps = range(int(low), int(high) + 1, step)
     chosen = steps[:count] if column.constraints.unique else random.choices(steps, k=count)
     return [_spelled(value, column) for value in chosen]
@@ -137,20 +144,18 @@ def _texts(column: Field, count: int, random: Random) -> list[str]:
     rules = column.constraints
     if column.example is not None and not rules.unique:
         return [str(column.example)]
+    if not rules.pattern:
+        usual = max(rules.min_length or 0, 8)
+        length = min(usual, rules.max_length or usual)
+        return ["".join(random.choices(ascii_lowercase, k=length)) for _ in range(count)]
     from rstr.xeger import Xeger
 
-    shortest = max(rules.min_length or 0, 1)
-    length = min(max(shortest, 8), rules.max_length or math.inf)
-    pattern, generator = rules.pattern or f"[a-z]{{{min(length, 50)}}}", Xeger(random)
+    generator = Xeger(random)
     try:
-        texts = [generator.xeger(pattern) for _ in range(count)]
+        texts = [generator.xeger(rules.pattern) for _ in range(count)]
     except (re.error, ValueError, KeyError):
         return []
-    return (
-        [text for text in texts if text.isprintable()]
-        if rules.pattern
-        else [text.ljust(shortest, "x") for text in texts]
-    )
+    return [text for text in texts if text.isprintable()]
 
 
 def write(cells: pl.DataFrame, codebook: Sequence[Field], name: str, target: Path) -> None:
