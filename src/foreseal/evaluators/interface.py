@@ -109,8 +109,8 @@ class Accepted:
     """What each file with a planned row has, if the evaluator tells files apart."""
     remarks: tuple[str, ...] = ()
     """Warnings about rows that were kept."""
-    by_file: Mapping[str, int] = field(default_factory=dict)
-    """The rows of each file, if the evaluator tells files apart."""
+    by_file: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """The rows of each file and model."""
 
     def holding(self, name: str) -> Holding:
         if self.holdings is None:

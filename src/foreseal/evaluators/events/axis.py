@@ -154,15 +154,15 @@ class Axis:
 
     def outline(self) -> pl.DataFrame:
         """Return the fewest rows of `time`, and of any `series`, that give this axis again."""
-        parts = []
+        parts = {}
         for track in self.tracks:
             steps: Ints = np.arange(min(track.size, 1))
             if track.stamps is not None:
                 steps = np.arange(track.size)
             elif track.size and self.spec.dates(track.name).test_from is None:
                 steps = np.array([0, track.size - 1])
-            parts.append(keyed(track.name, track.times(steps)))
-        return pl.concat(parts)
+            parts[track.name] = track.times(steps)
+        return keyed(parts)
 
     def track(self, name: str, among: Collection[str] = ()) -> Track | None:
         """Return the track of a series that is `among` a table's. A lone one needs no name."""
@@ -246,7 +246,7 @@ def _share_of(share: float | None, steps: int) -> int:
 
 
 def micros_of(times: pl.Series) -> Ints:
-    return times.to_physical().to_numpy()
+    return times.to_numpy().view(np.int64)
 
 
 def each_series(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
@@ -267,10 +267,13 @@ def gathered(parts: Iterable[tuple[str, Ints]]) -> Times:
     return {series: joined(own) for series, own in found.items()}
 
 
-def keyed(series: str, times: Ints) -> pl.DataFrame:
-    """Return a table of `time`, after `series` if it has a name."""
-    frame = pl.Series("time", times, pl.Int64).cast(TIME).to_frame()
-    return frame.select(pl.lit(series).alias("series"), "time") if series else frame
+def keyed(times: Times) -> pl.DataFrame:
+    """Return a table of `time`, after `series` if they have names."""
+    time = pl.Series("time", joined(list(times.values())), pl.Int64).cast(TIME)
+    if not any(times):
+        return time.to_frame()
+    numbers = np.repeat(np.arange(len(times), dtype=np.uint32), [*map(len, times.values())])
+    return pl.DataFrame([pl.Series("series", list(times)).gather(numbers), time])
 
 
 def distinct(times: Ints) -> Ints:

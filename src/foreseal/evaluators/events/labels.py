@@ -118,6 +118,7 @@ def _read(spec: EventsSpec, paths: Mapping[str, Path], is_outcome: bool) -> list
         frame, header = read_with_header(source, name, declared, *layouts)
         if "time" in frame.columns:
             frame = one_row_a_time(frame, name, declared)
+            frame = frame.with_columns(pl.col("label").cast(pl.Int8).fill_null(MASKED))
         (measured,) = (header.folded(column) for column in MEASURED if column in frame.columns)
         columns, series = tuple(frame.drop("row").columns), by_series(spec, frame, name, declared)
         files.append(LabelFile(name, columns, series, is_outcome, measured, frame.is_empty()))
@@ -210,7 +211,7 @@ def planned_labels(spec: EventsSpec, files: list[LabelFile], observed: Times | N
         rows = in_plan(spec, series, given)
         if file.is_outcome and spec.prospective:
             # Labels that arrive after the scores must not be able to move a threshold.
-            rows = rows.filter(pl.col("time").to_physical() >= spec.dates(series).test_from)
+            rows = rows.filter(micros_of(rows["time"]) >= spec.dates(series).test_from)
         parts.append((file, series, rows))
     times = observed or _label_times(parts)
     if not (observed or spec.series):
@@ -241,6 +242,12 @@ def _on_tracks(axis: Axis, parts: list[_Rows]) -> Iterator[tuple[LabelFile, Trac
             yield file, track, rows
 
 
+def _refuse(rows: pl.DataFrame, flags: Flags, message: str, cause: str, hint: str = "") -> None:
+    """Refuse the flagged rows. Filtering the rows of thousands of sound series would be slow."""
+    if flags.any():
+        refuse_rows(rows.filter(flags), message, cause, hint)
+
+
 def _merged(axis: Axis, parts: list[_Rows]) -> Labels:
     values = np.full(axis.size, MASKED, dtype=np.int8)
     for file, track, rows in _on_tracks(axis, parts):
@@ -249,15 +256,16 @@ def _merged(axis: Axis, parts: list[_Rows]) -> Labels:
         )
         at = track.find(micros_of(rows["time"]))
         message = f"{file.name} has labels for times that are not in vintage.times."
-        refuse_rows(rows.filter(at == ABSENT), message, "its series has no row at this time")
-        new = rows["label"].cast(pl.Int8).fill_null(MASKED).to_numpy()
+        _refuse(rows, at == ABSENT, message, "its series has no row at this time")
+        new = rows["label"].to_numpy()
         if not file.is_outcome:
             leaked = (at >= track.places(TEST).start) & (new != MASKED)
             message = f"{file.name} is an input, but holds labels of the test period."
-            refuse_rows(rows.filter(leaked), message, "in the test period", _HOLDOUT_HINT)
+            _refuse(rows, leaked, message, "in the test period", _HOLDOUT_HINT)
         old = values[at]
-        refuse_rows(
-            rows.filter((old != new) & (old != MASKED) & (new != MASKED)),
+        _refuse(
+            rows,
+            (old != new) & (old != MASKED) & (new != MASKED),
             f"{file.name} disagrees with another file of labels.",
             "an earlier file has another label for this time",
             hint="give each time one label",
@@ -275,8 +283,9 @@ def _planned_events(spec: EventsSpec, files: list[LabelFile], observed: Times | 
         first, last = _ends(spec, file, rows)
         starts, stops = track.touched(first, last)
         is_inside = (last >= track.start) & (first < track.time(track.size))
-        refuse_rows(
-            rows.filter((starts == stops) & is_inside & ~_is_masked(rows)),
+        _refuse(
+            rows,
+            (starts == stops) & is_inside & ~_is_masked(rows),
             f"{file.name} has events during which their series has no row.",
             "no detector could alarm during it",
             hint="widen each to take in a row, or remove it",
@@ -284,7 +293,7 @@ def _planned_events(spec: EventsSpec, files: list[LabelFile], observed: Times | 
         if not file.is_outcome:
             message = f"{file.name} is an input, but holds events of the test period."
             leaked = is_inside & (starts >= track.periods[TEST].start)
-            refuse_rows(rows.filter(leaked), message, "starts in the test period", _HOLDOUT_HINT)
+            _refuse(rows, leaked, message, "starts in the test period", _HOLDOUT_HINT)
     labels = _painted(axis, parts, outcomes_in_test=spec.prospective)
     if observed and spec.step:
         has_row = np.zeros(axis.size, dtype=bool)
@@ -319,8 +328,9 @@ def _ends(spec: EventsSpec, file: LabelFile, rows: pl.DataFrame) -> tuple[Ints, 
     """Return each event's first and last microsecond."""
     first, end = micros_of(rows["start"]), micros_of(rows["end"])
     last = end if spec.vintage.event_end is EventEnd.INCLUSIVE else end - 1
-    refuse_rows(
-        rows.filter(last < first),
+    _refuse(
+        rows,
+        last < first,
         f"{file.name} has events of no length, or less.",
         "it ends before it has begun",
         hint="correct the end; an event that passes midnight ends on the next date",

@@ -95,13 +95,14 @@ def refuse_mistyped(times: Times) -> None:
 
 def in_plan(spec: EventsSpec, series: str, frame: pl.DataFrame) -> pl.DataFrame:
     """Return a series' rows from the start of its training to the end of its test period."""
-    dates, time = spec.dates(series), pl.col("time").to_physical()
+    dates = spec.dates(series)
     if dates.last is None:
         return frame
-    inside = time <= dates.last
+    times = micros_of(frame["time"])
+    inside = times <= dates.last
     if dates.first is not None:
-        inside &= time >= dates.first
-    return frame.filter(inside)
+        inside &= times >= dates.first
+    return frame if inside.all() else frame.filter(inside)
 
 
 def near_miss(spec: EventsSpec, series: str, given: pl.Series) -> str | None:
@@ -110,7 +111,7 @@ def near_miss(spec: EventsSpec, series: str, given: pl.Series) -> str | None:
     if not spec.step or dates.test_from is None or dates.last is None:
         return None
     first = dates.test_from if dates.first is None else dates.first
-    return of_times(keyed("", np.arange(first, dates.last + 1, spec.step))["time"], given)
+    return of_times(keyed({"": np.arange(first, dates.last + 1, spec.step)})["time"], given)
 
 
 def require_on_steps(

@@ -16,7 +16,7 @@ import polars as pl
 from msgspec import Struct, convert, to_builtins
 from msgspec.structs import replace
 
-from foreseal.evaluators.events.axis import NO_TIMES, Axis, distinct, each_series, keyed, micros_of
+from foreseal.evaluators.events.axis import Axis, distinct, each_series, keyed, micros_of
 from foreseal.evaluators.events.periods import Period
 from foreseal.evaluators.events.spec import TEST, EventsSpec
 from foreseal.evaluators.events.steps import (
@@ -77,6 +77,7 @@ def accept(spec: EventsSpec, predictions: Predictions, models: list[str]) -> Acc
     """Validate the scores of some `models`, and encode them."""
     declared, left_out = spec.reading_scores, Counter[str]()
     near: list[str] = []
+    by_file = Counter[tuple[str, str]]()
     parts: dict[str, dict[str, list[tuple[str, pl.DataFrame]]]] = {}
     for name, model, given in _read(spec, predictions, models):
         frame = one_row_a_time(given, name, declared)
@@ -93,6 +94,7 @@ def accept(spec: EventsSpec, predictions: Predictions, models: list[str]) -> Acc
                 require_on_steps(spec, series, inside, name)
                 spec.require_few_steps(spec.dates(series), int(micros_of(inside["time"]).min()))
                 parts.setdefault(model, {}).setdefault(series, []).append((name, inside))
+                by_file[name, model] += len(inside)
     if not parts:
         raise NothingPlanned(
             +left_out,
@@ -117,6 +119,7 @@ def accept(spec: EventsSpec, predictions: Predictions, models: list[str]) -> Acc
         left_out=dict(+left_out),
         near_misses=tuple(near),
         series=dict(by_name),
+        by_file=by_file,
     )
 
 
@@ -170,7 +173,7 @@ def _read(
 def _joined(model: str, parts: dict[str, list[tuple[str, pl.DataFrame]]]) -> tuple[Scored, About]:
     scored, latencies = {}, []
     for series, files in parts.items():
-        frame = pl.concat((rows for _, rows in files), how="diagonal")
+        frame = pl.concat([rows for _, rows in files], how="diagonal")
         times = micros_of(frame["time"])
         if len(files) > 1 and len(distinct(times)) < len(times):
             _refuse_repeats(model, files, ~frame["time"].is_first_distinct())
@@ -201,7 +204,7 @@ def encode_scores(scores: dict[str, Scored], about: Mapping[str, About]) -> byte
                 used[series] = distinct(times if known is None else np.append(known, times))
     names = sorted(used)
     starts = dict(zip(names, accumulate((len(used[n]) for n in names), initial=0), strict=False))
-    keys = pl.concat([keyed(name, used[name]) for name in names] or [keyed("", NO_TIMES)])
+    keys = keyed({name: used[name] for name in names})
     columns = keys.get_columns()
     for model in sorted(scores):
         column, absent = np.zeros(len(keys)), np.ones(len(keys), dtype=bool)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.events.axis import Axis, Track, keyed
+from foreseal.evaluators.events.axis import Axis, Track, joined, keyed, micros_of
 from foreseal.evaluators.events.counting import keys_of
 from foreseal.evaluators.events.labels import (
     MASKED,
@@ -111,26 +111,30 @@ def _last_labelled(labels: Labels, track: Track) -> datetime | None:
 
 def _values(labels: Labels, *, with_test: bool) -> pl.DataFrame:
     """Return the labels as rows. With own periods, `training` marks those before a test."""
-    parts = []
+    times, values, training = {}, [], []
     for track in labels.axis.tracks:
-        test, values = track.periods[TEST].start, labels.values[track.places()]
-        kept = np.flatnonzero(values[: None if with_test else test] != MASKED)
-        frame = keyed("", track.times(kept)).select(
-            pl.lit(track.name).alias("series"), "time", value=pl.Series(values[kept]).cast(float)
-        )
-        own = labels.axis.spec.has_own_periods
-        parts.append(frame.with_columns(training=kept < test) if own else frame)
-    return pl.concat(parts)
+        test, own = track.periods[TEST].start, labels.values[track.places()]
+        kept = np.flatnonzero(own[: None if with_test else test] != MASKED)
+        times[track.name] = track.times(kept)
+        values.append(own[kept])
+        training.append(kept < test)
+    rows = keyed(times).with_columns(value=pl.Series(joined(values)).cast(float))
+    if not labels.axis.is_named:
+        rows = rows.select(pl.lit("").alias("series"), pl.all())
+    return (
+        rows.with_columns(training=joined(training)) if labels.axis.spec.has_own_periods else rows
+    )
 
 
 def _extent(
     files: list[LabelFile], start: str, end: str
 ) -> tuple[datetime | None, datetime | None]:
-    parts = [rows.select(first=start, last=end) for file in files for rows in file.series.values()]
+    parts = [rows for file in files for rows in file.series.values() if len(rows)]
     if not parts:
         return None, None
-    first, last = pl.concat(parts).select(pl.min("first"), pl.max("last")).row(0)
-    return first, last
+    first = min(int(micros_of(rows[start]).min()) for rows in parts)
+    last = max(int(micros_of(rows[end]).max()) for rows in parts)
+    return from_micros(first), from_micros(last)
 
 
 def stand_in_columns(spec: EventsSpec, data: Data) -> dict[str, list[str]]:

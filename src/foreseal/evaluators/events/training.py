@@ -1,13 +1,11 @@
 """The train and validation periods, which can be exported and scored without spending the test."""
 
-from itertools import product
-
 import numpy as np
 import polars as pl
 from msgspec import convert
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.events.axis import keyed
+from foreseal.evaluators.events.axis import joined, keyed
 from foreseal.evaluators.events.facts import EventsDetails, PeriodSummary
 from foreseal.evaluators.events.labels import MASKED, Labels, read_labels
 from foreseal.evaluators.events.periods import split
@@ -32,13 +30,18 @@ def training_labels(spec: EventsSpec, data: Data) -> Labels:
 
 def training_data(spec: EventsSpec, data: Data) -> pl.DataFrame:
     """Return any `series`, `time`, `label` (null if masked) and `period`, without the gaps."""
-    labels, parts = _require_some(training_labels(spec, data)), []
-    for track, name in product(labels.axis.tracks, (TRAIN, VALIDATION)):
-        steps = np.arange(track.periods[name].start, track.periods[name].stop)
-        label = pl.Series(labels.values[track.places(name)]).replace(MASKED, None)
-        rows = keyed(track.name, track.times(steps))
-        parts.append(rows.with_columns(label=label, period=pl.lit(name)))
-    return pl.concat(parts)
+    labels = _require_some(training_labels(spec, data))
+    times, values, is_train = {}, [], []
+    for track in labels.axis.tracks:
+        train, validation = track.periods[TRAIN], track.periods[VALIDATION]
+        steps = np.r_[train.start : train.stop, validation.start : validation.stop]
+        times[track.name] = track.times(steps)
+        values.append(labels.values[track.offset + steps])
+        is_train.append(steps < train.stop)
+    return keyed(times).with_columns(
+        label=pl.Series(joined(values)).replace(MASKED, None),
+        period=pl.when(joined(is_train)).then(pl.lit(TRAIN)).otherwise(pl.lit(VALIDATION)),
+    )
 
 
 def score_training(spec: EventsSpec, data: Data, predictions: Predictions) -> Findings:

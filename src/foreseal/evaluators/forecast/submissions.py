@@ -36,7 +36,7 @@ from foreseal.evaluators.forecast.screening import (
 )
 from foreseal.evaluators.forecast.spec import ForecastSpec
 from foreseal.evaluators.interface import Accepted, LateRows, NothingPlanned, Predictions
-from foreseal.evaluators.shared.intake import REPEATED, is_among
+from foreseal.evaluators.shared.intake import REPEATED, is_among, rows_by_file
 from foreseal.evaluators.shared.lateness import Late, count_late
 from foreseal.evaluators.shared.threads import one_ahead
 from foreseal.study.contract import Span
@@ -91,7 +91,7 @@ def read_submission(
         dict(sorted(screen.with_outcomes.items())),
         screen.holdings(),
         tuple(screen.remarks),
-        dict(rows[FILE].value_counts().rows()),
+        rows_by_file(rows),
     )
 
 

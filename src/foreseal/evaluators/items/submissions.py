@@ -36,6 +36,7 @@ from foreseal.evaluators.shared.intake import (
     model_of_file,
     refuse_other_models,
     refuse_rows,
+    rows_by_file,
 )
 from foreseal.limits import require_within
 from foreseal.stats.answers import Sample, predicted_classes
@@ -91,7 +92,8 @@ def accept(spec: ItemsSpec, predictions: Predictions, models: Sequence[str]) -> 
     require_distinct_attempts(rows, spec.reading_predictions)
     require_few_seeds(rows, spec.reading_predictions)
     named = tuple(sorted(rows["model"].unique()))
-    return Accepted(content, named, Span(), len(rows), unread=tuple(dict.fromkeys(unread)))
+    headers = tuple(dict.fromkeys(unread))
+    return Accepted(content, named, Span(), len(rows), unread=headers, by_file=rows_by_file(rows))
 
 
 def encode(rows: pl.DataFrame) -> bytes:

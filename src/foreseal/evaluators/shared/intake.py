@@ -34,6 +34,11 @@ def refuse_rows(
     raise InvalidInput(message, counted(problems, len(rows)), hint=hint)
 
 
+def rows_by_file(rows: pl.DataFrame) -> dict[tuple[str, str], int]:
+    """Count the rows of each file and model."""
+    return {(file, model): n for file, model, n in rows.group_by(FILE, "model").len().rows()}
+
+
 def with_cause(cause: str | None, hint: str) -> str:
     """Return a hint that starts with the likely cause, if one was found."""
     return f"{cause[0].lower()}{cause[1:-1]}; {hint}" if cause else hint

@@ -279,10 +279,11 @@ def _checks(offer: Offer, sifted: Sifted, gaps: Sequence[Gap]) -> Iterator[FileC
     by_model, valid = defaultdict(list), {}
     for gap in gaps:
         by_model[gap.model].append(gap)
-    if sifted.accepted:
-        planned = [name for name, holding in sifted.good.items() if holding.models]
+    if accepted := sifted.accepted:
+        has_rows = accepted.holdings or {file for file, _ in accepted.by_file}
+        planned = [name for name in sifted.good if name in has_rows]
         planned.sort(key=lambda name: sifted.good[name].first or offer.trial[1].time)
-        valid = {file.file: file for file in _by_lateness(offer, planned, sifted.accepted)}
+        valid = {file.file: file for file in _by_lateness(offer, planned, accepted)}
     holders = cache(lambda model: offer.keys.holders(model, offer.trial[1]))
     for name in offer.fresh:
         if name in sifted.bad:
@@ -291,7 +292,7 @@ def _checks(offer: Offer, sifted: Sifted, gaps: Sequence[Gap]) -> Iterator[FileC
             yield FileCheck(file=name, status=FileStatus.OUTSIDE)
         else:
             file, holding = valid[name], sifted.good[name]
-            own = (gap for model in holding.models for gap in by_model[model])
+            own = (gap for model in file.models for gap in by_model[model])
             file.missing = [
                 g.text for g in own if holding.overlaps(Holding((g.model,), g.at, g.at))
             ]
@@ -304,8 +305,10 @@ def _checks(offer: Offer, sifted: Sifted, gaps: Sequence[Gap]) -> Iterator[FileC
 
 def _by_lateness(offer: Offer, names: Sequence[str], accepted: Accepted) -> Iterator[FileCheck]:
     """Judge files that were read together. They are halved only where their lateness differs."""
-    late = offer.late_rows(accepted)
-    are_alike = set(late.values()) <= {accepted.rows} and accepted.by_file.keys() == set(names)
+    late, files = offer.late_rows(accepted), defaultdict[str, dict[str, int]](dict)
+    for (name, model), rows in accepted.by_file.items():
+        files[name][model] = rows
+    are_alike = set(late.values()) <= {accepted.rows} and files.keys() == set(names)
     if not are_alike and len(names) > 1:
         for half in (names[: len(names) // 2], names[len(names) // 2 :]):
             # A file that is whole only with the others is judged with them.
@@ -316,11 +319,11 @@ def _by_lateness(offer: Offer, names: Sequence[str], accepted: Accepted) -> Iter
         return
     is_late = any(how is not LateRows.TARGET_PAST for how in late)
     for name in names:
-        rows = accepted.by_file[name] if are_alike else accepted.rows
+        rows = sum(files[name].values()) if are_alike else accepted.rows
         yield FileCheck(
             file=name,
             status=FileStatus.LATE if is_late else FileStatus.IN_TIME,
-            models=list(accepted.holding(name).models),
+            models=sorted(files[name] or accepted.holding(name).models),
             rows=rows,
             late=dict.fromkeys(late, rows) if are_alike else late,
         )
