@@ -7,7 +7,7 @@ and, at the moderate size, as calls too. `python -m benchmarks.features [NAME ..
 import contextlib
 import json
 import sys
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -171,7 +171,9 @@ def leaderboard(rng, size):
 
 
 def write_analysis(tests, vintage, **protocol):
-    rows = {name: {"estimate": 3 + at % 7 / 7, "se": 1.01, "df": 99} for at, name in enumerate(tests)}
+    rows = {
+        name: {"estimate": 3 + at % 7 / 7, "se": 1.01, "df": 99} for at, name in enumerate(tests)
+    }
     Path("tests.json").write_text(json.dumps({"tests": rows}))
     Path("analysis.sh").write_text("cp tests.json result.json\n")
     protocol |= {
@@ -230,7 +232,7 @@ def hub_set_up(rng, size):
     truth.write_csv("target-data/time-series.csv")
     configure(hub.FIRST)
     yield from ("init season.toml --hub .", REGISTER, "submit hub model-output --dry-run")
-    first = date.today() + 2 * hub.WEEK
+    first = datetime.now(UTC).date() + 2 * hub.WEEK
     configure(first)
     foreseal.draft_hub("next.toml", ".")
     yield "register next.toml"
