@@ -211,7 +211,7 @@ def planned_labels(spec: EventsSpec, files: list[LabelFile], observed: Times | N
         rows = in_plan(spec, series, given)
         if file.is_outcome and spec.prospective:
             # Labels that arrive after the scores must not be able to move a threshold.
-            rows = rows.filter(micros_of(rows["time"]) >= spec.dates(series).test_from)
+            rows = rows.filter(pl.col("time").to_physical() >= spec.dates(series).test_from)
         parts.append((file, series, rows))
     times = observed or _label_times(parts)
     if not (observed or spec.series):
