@@ -90,7 +90,7 @@ def test_a_lost_key_is_taken_over_on_the_record_and_its_rows_stand(hub):
 
 
 @pytest.mark.parametrize(
-    ("key", "theirs"), [(None, "branch"), ("b", "registry"), ("maintainer", "branch")]
+    ("key", "theirs"), [(None, "branch"), (None, "registry"), ("maintainer", "branch")]
 )
 def test_a_merged_branch_does_not_replace_a_teams_rows(hub, key, theirs):
     hub.branch()
@@ -104,6 +104,20 @@ def test_a_merged_branch_does_not_replace_a_teams_rows(hub, key, theirs):
     assert [one.model for one in result.declared.wrong_keys] == ["a"]
     hub.project().bundle("s", hub.folder / "s.zip", with_data=True)
     assert foreseal.audit(hub.folder / "s.zip").passed
+
+
+@pytest.mark.parametrize(("theirs", "merged"), [("branch", 0), ("branch", 3), ("registry", 3)])
+def test_a_backdated_signature_takes_no_model_from_its_team(hub, theirs, merged):
+    hub.branch()
+    ours = {"branch": "registry", "registry": "branch"}[theirs]
+    hub.submit(hub.write("a", 0), key="a", registry=ours)
+    hub.week(merged)
+    hub.submit(hub.write("base", merged), registry=ours)
+    now, hub.now = hub.now, FIRST - WEEK
+    hub.submit(hub.write("a", 0, error=50), key="b", registry=theirs)
+    hub.now = now
+    hub.project().reconcile(hub.folder / "branch")
+    assert worst_score(hub.run()) < 2
 
 
 def test_an_entry_made_without_the_gate_is_not_read_and_fails_verification(hub):

@@ -11,6 +11,7 @@ from foreseal.registered.study_file import Spec
 from foreseal.registered.team_keys import barred_models
 from foreseal.store.registry import Registry
 from foreseal.study.artifacts import SubmissionArtifact
+from foreseal.study.branches import outrun_until, place_of
 from foreseal.study.contract import Span
 from foreseal.study.entries import Opening, PlanEntry, SubmissionEntry
 from foreseal.study.history import History, per_history
@@ -37,6 +38,8 @@ def load_submissions(
     # A run of format 1 knew only its own plan.
     is_old = opening is not None and opening.format == 1
     former = () if is_old else tuple(former_deadlines(registry, history, plan))
+    if not (is_old or unstored):
+        entries = sorted(entries, key=partial(place_of, history))
     submissions: list[tuple[SubmissionEntry, Submission]] = []
     for entry in entries:
         opened = (
@@ -61,7 +64,28 @@ def load_submissions(
             found = replace(found, models=models) if models else None
         if found:
             submissions.append((entry, found))
-    return [found for _, found in submissions]
+    if unstored:
+        return [found for _, found in submissions]
+    return _across_branches(history, plan, submissions)
+
+
+def _across_branches(
+    history: History, plan: PlanEntry, submissions: Sequence[tuple[SubmissionEntry, Submission]]
+) -> list[Submission]:
+    """Date each submission by how late another branch went on without it.
+
+    Where late rows are ineligible, it is also given beneath all others at its own time, so that it
+    still fills their gaps.
+    """
+    beneath, dated = [], []
+    for entry, found in submissions:
+        until = outrun_until(history, entry)
+        dated.append(replace(found, logged_at=max(until, found.logged_at)) if until else found)
+        scoring = (one for one in plan.analyses if one.scored.intersect(entry.targets))
+        if until and all(one.arrives for one in scoring):
+            beneath.append((place_of(history, entry).side, found))
+    beneath.sort(key=lambda pair: -pair[0])
+    return [*(found for _, found in beneath), *dated]
 
 
 def _put_beneath(

@@ -17,6 +17,7 @@ from foreseal.registered.plans import load_plan_unless_lost
 from foreseal.store.log import Merge
 from foreseal.store.registry import Registry
 from foreseal.study.artifacts import Holding, SubmissionArtifact
+from foreseal.study.branches import outrun_until, place_of
 from foreseal.study.entries import PlanEntry, SubmissionEntry
 from foreseal.study.history import History, per_history
 
@@ -78,7 +79,7 @@ class TeamKeys:
     """The keys of one study's models."""
 
     def __init__(self, registry: Registry, history: History, study: str) -> None:
-        self._plans = history.of(study, PlanEntry)
+        self._history, self._plans = history, history.of(study, PlanEntry)
         self._acts: dict[str, list[Act]] = defaultdict(list)
         self._listed: dict[str, dict[str, tuple[str, ...]]] = {}
         for plan in self._plans:
@@ -117,7 +118,7 @@ class TeamKeys:
         if listed := self._listed[self._plan_for(entry).plan].get(model):
             return listed
         acts = self._acts[model]
-        claim = _claims(acts).get(_last_take_over(_take_overs(acts), entry))
+        claim = _claims(self._history, acts).get(_last_take_over(_take_overs(acts), entry))
         return (claim.key,) if claim and claim.key else ()
 
     def hand_of(self, entry: SubmissionEntry) -> Hand:
@@ -146,7 +147,8 @@ class TeamKeys:
         return next((p for p in reversed(self._plans) if not entry.before(p)), self._plans[0])
 
     def _objections(self, model: str, acts: Sequence[Act]) -> Iterator[Objection]:
-        claims, take_overs, admitted, unlisted = _claims(acts), _take_overs(acts), [], set()
+        claims, take_overs = _claims(self._history, acts), _take_overs(acts)
+        admitted, unlisted = [], set()
         for act in acts:
             plan = self._plan_for(act.entry)
             claim = claims.get(_last_take_over(take_overs, act.entry))
@@ -208,11 +210,8 @@ def _last_take_over(take_overs: Sequence[SubmissionEntry], entry: SubmissionEntr
     return next((one.digest for one in reversed(take_overs) if one.within(entry)), None)
 
 
-def _claims(acts: Sequence[Act]) -> dict[str | None, Act]:
-    """Return the first team's signature from the start, and after each take-over.
-
-    Of first signatures on different branches, the one with the earlier time wins.
-    """
+def _claims(history: History, acts: Sequence[Act]) -> dict[str | None, Act]:
+    """Return the first team's signature from the start, and after each take-over."""
     take_overs = _take_overs(acts)
     firsts: dict[str | None, list[Act]] = defaultdict(list)
     for act in acts:
@@ -220,7 +219,20 @@ def _claims(acts: Sequence[Act]) -> dict[str | None, Act]:
             rivals = firsts[_last_take_over(take_overs, act.entry)]
             if not any(one.entry.before(act.entry) for one in rivals):
                 rivals.append(act)
-    return {since: min(own, key=lambda act: act.entry.time) for since, own in firsts.items()}
+    return {since: _first(history, own) for since, own in firsts.items()}
+
+
+def _first(history: History, rivals: Sequence[Act]) -> Act:
+    """Choose among signatures on different branches, whose stated times prove nothing.
+
+    The first to reach the log wins, unless the study went on without it until its outcomes.
+    """
+
+    def precedence(act: Act) -> tuple[bool, int]:
+        until, first = outrun_until(history, act.entry), act.entry.targets.first
+        return bool(until and first and until >= first), place_of(history, act.entry).order
+
+    return min(rivals, key=precedence) if len(rivals) > 1 else rivals[0]
 
 
 def _guards(signed: Act, other: Act) -> bool:

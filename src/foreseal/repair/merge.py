@@ -1,5 +1,6 @@
 """Taking another copy's entries into the log, verbatim: after its head, or by a merge."""
 
+import dataclasses
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +15,8 @@ from foreseal.gate.session import Draft, Session
 from foreseal.records import Keyed
 from foreseal.registered.artifacts import read_history
 from foreseal.registered.integrity import content_check, require_passed, signature_check
+from foreseal.registered.rounds import contract_in_force
+from foreseal.registered.submissions import as_logged, version_of
 from foreseal.store.log import Entry, Log, Merge, fork_key
 from foreseal.store.registry import (
     Registry,
@@ -22,9 +25,11 @@ from foreseal.store.registry import (
     signature_key,
     whereabouts_key,
 )
-from foreseal.study.entries import PlanEntry, ResultEntry, VintageEntry
+from foreseal.study.branches import outrun_until
+from foreseal.study.entries import PlanEntry, ResultEntry, SubmissionEntry, VintageEntry
 from foreseal.study.formats import read_entry
 from foreseal.study.history import History
+from foreseal.words import listed, when
 
 # Each write mostly waits, for a disk or a bucket.
 _WRITERS = 8
@@ -101,7 +106,27 @@ def reconcile(session: Session, other: Registry, *, merge: bool = True) -> list[
     added = absorb(session, ours, kept, fresh[-1].digest, other)
     if diverged:
         _compare_sides(session)
+        _say_what_yields(session)
     return added
+
+
+def _say_what_yields(session: Session) -> None:
+    """Name the submissions, of either side, that the other side left behind a deadline."""
+    registry, history = session.registry, read_history(session.registry)
+    head = history.all(Merge)[-1]
+    for entry in history.all(SubmissionEntry):
+        is_shared = all(entry.within(history.entry(side, Entry)) for side in head.parents)
+        until = None if is_shared or not history.is_whole(entry) else outrun_until(history, entry)
+        if until and (plan := version_of(history, registry, history.plan_of(entry))):
+            contract = contract_in_force(registry, history, plan)
+            own = as_logged(registry, history, entry)
+            late = plan.evaluator.late_rows(contract, dataclasses.replace(own, logged_at=until))
+            if late != plan.evaluator.late_rows(contract, own):
+                session.notify(
+                    f"{entry.study} went on without entry {entry.sequence} until {when(until)}. "
+                    f"Its predictions of {listed(own.models, 5)} that were due by then count only "
+                    "where the other branch has none."
+                )
 
 
 def _compare_sides(session: Session) -> None:

@@ -65,7 +65,7 @@ def _submissions(registry: Registry, history: History, plan: PlanEntry) -> int:
         from foreseal.registered.submissions import load_submissions
 
         with suppress(ForesealError, OSError):
-            return len(load_submissions(registry, history, plan, entries))
+            return sum(bool(load_submissions(registry, history, plan, [e])) for e in entries)
     return len(entries)
 
 

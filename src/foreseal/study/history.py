@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import replace
 
 from foreseal.errors import InvalidInput, Mismatch
-from foreseal.store.log import Entry, Log
+from foreseal.store.log import Entry, Log, Merge
 from foreseal.store.registry import content_keys
 from foreseal.study.entries import (
     BenchmarkEntry,
@@ -115,6 +115,10 @@ class History:
         if not isinstance(entry, kind):
             raise Mismatch(f"An entry refers to {entry.key}, which is of another kind.")
         return entry
+
+    @property
+    def has_merges(self) -> bool:
+        return bool(self._by_kind.get(Merge))
 
     def manifests(self, benchmark: str) -> list[BenchmarkEntry]:
         return [entry for entry in self.all(BenchmarkEntry) if entry.name == benchmark]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from foreseal.store.log import Entry, Merge
+from foreseal.study.branches import is_settled
 from foreseal.study.contract import Contract, Span
 from foreseal.study.entries import Opening, RoundEntry, VintageEntry
 from foreseal.study.footprint import hash_series
@@ -120,14 +121,12 @@ def _moving_faults(
 
 def _merging_faults(history: History, change: RoundEntry, closes: datetime) -> Iterator[str]:
     """Refuse a change that could have been kept on a branch until its round's outcome was known."""
-    openings = history.of(change.study, Opening)
-    for step in (*openings, *history.of(change.study, VintageEntry)):
+    for step in (*history.of(change.study, Opening), *history.of(change.study, VintageEntry)):
         if step.time >= closes and not (change.before(step) or step.before(change)):
             yield f"Another branch went on without it (entry {step.sequence})."
             return
     for merge in history.all(Merge):
         is_new = not change.within(history.entry(merge.previous or merge.other, Entry))
-        # An opening that already rested on it shows that its branch was the season's own.
-        is_settled = any(change.before(one) and one.before(merge) for one in openings)
-        if change.before(merge) and is_new and merge.time >= closes and not is_settled:
+        is_late = change.before(merge) and is_new and merge.time >= closes
+        if is_late and not is_settled(history, change, merge):
             yield f"It was merged from another branch only at {when(merge.time)}."

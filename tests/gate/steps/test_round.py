@@ -10,10 +10,11 @@ from support.hub import DAY, ORIGINS, WEEK, Hub, attempts
 
 from foreseal import InvalidInput, Project, Refused
 from foreseal.gate.notes import add_note
+from foreseal.gate.release import opening_of
 from foreseal.gate.session import Draft, Session
 from foreseal.store.registry import Content
 from foreseal.study.artifacts import Topic
-from foreseal.study.entries import Opening, RoundEntry, SubmissionEntry
+from foreseal.study.entries import Opening, Purpose, RoundEntry, SubmissionEntry, Verb
 
 TEAMS, HOUR = {"a": 0, "base": 9}, timedelta(hours=1)
 INTERIM = datetime(2026, 1, 28, tzinfo=UTC)
@@ -176,6 +177,10 @@ def test_a_change_on_a_branch_counts_only_if_merged_in_time(hub, tmp_path, merge
     shutil.copytree(hub.folder / "registry", tmp_path / "copy")
     other = Project(tmp_path / "copy", state=tmp_path / "state", clock=lambda: hub.now)
     other.round("hub", "2026-02-07", cancel=True, reason="In case it goes badly", yes=True)
+    # An opening that is no run costs nothing, so it must not vouch for its branch.
+    session = other._session()
+    plan, history = session.current_plan("hub").entry, session.history()
+    session.record(Draft(opening_of(session, history, plan, Purpose.EXPORT, Verb.TRAINING, ())))
     hub.project.note("hub", "Meanwhile.")
     hub.now = ORIGINS[5] + merged
     hub.project.reconcile(tmp_path / "copy")
