@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 import foreseal
+from foreseal.registered.results import Results
+from foreseal.study.entries import ResultEntry
 from support.forecasting import merged
 
 WEEK, DAY = timedelta(weeks=1), timedelta(days=1)
@@ -99,6 +101,12 @@ class Hub:
         path = self.folder / f"{with_data}.zip"
         self.project.bundle("hub", path, with_data=with_data, yes=True)
         return foreseal.audit(path)
+
+    def public(self):
+        """Return the findings of the last result, as the registry has them."""
+        session = self.project._session()
+        history = session.history()
+        return Results(session.registry, history).public(history.all(ResultEntry)[-1])
 
     def page(self):
         self.project.report("hub", self.folder / "report.html")

@@ -1,5 +1,6 @@
 """Asking the evaluator whether a proposed plan could be won, which may read its training data."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from foreseal.errors import InvalidInput
@@ -11,6 +12,7 @@ from foreseal.gate.session import Session
 from foreseal.registered.pinned_bytes import PinnedBytes
 from foreseal.study.entries import Verb
 from foreseal.study.opened import Data
+from foreseal.words import listed
 
 
 def training_parcel(session: Session, proposal: Proposal, verb: Verb) -> Parcel | None:
@@ -74,5 +76,24 @@ def size_plan(
     return replace(
         sizing,
         facts=blind.facts | sizing.facts,
-        warnings=(*blind.warnings, *sizing.warnings, *late[:1]),
+        warnings=(*blind.warnings, *sizing.warnings, *late[:1], *_roster_warnings(proposal)),
     )
+
+
+def _roster_warnings(proposal: Proposal) -> Iterator[str]:
+    """Say what an open roster means for outcomes that are secret."""
+    design, settings = proposal.study.design, proposal.study.settings
+    is_sealed = proposal.pinned.vintage.seal is not None
+    if not design.open_roster or (design.public_outcomes and not is_sealed):
+        return
+    remedy = "" if is_sealed else " If anyone may know them, set protocol.public_outcomes = true."
+    yield (
+        "The outcomes count as secret, and chosen forecasts could expose some. So participants' "
+        f"scores and the ranks will be shown only on the machine that runs the study.{remedy}"
+    )
+    unguarded = [name for name in design.submitted_models if name not in settings.candidates.keys]
+    if unguarded and settings.protocol.access.submit is None:
+        yield (
+            f"Anyone may submit as {listed(unguarded, 5)}, whose scores will be public. "
+            "List their keys in candidates.keys."
+        )

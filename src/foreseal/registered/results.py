@@ -23,6 +23,7 @@ from foreseal.study.artifacts import (
     PlanArtifact,
     ProtocolArtifact,
     ResultArtifact,
+    Vintage,
 )
 from foreseal.study.entries import FailureEntry, Opening, Purpose, ResultEntry
 from foreseal.study.findings import Details, Findings
@@ -151,7 +152,21 @@ class Results:
             [run.public for run in runs],
             [run.public for run in others if run not in runs],
             scheduled=opening.purpose is Purpose.SCHEDULED,
+            chosen=self._chosen(plan, opening),
         )
+
+    def _chosen(self, plan: Plan, opening: Opening) -> frozenset[str] | None:
+        """Return the only models whose figures may be public, if others must not be trusted."""
+        if not plan.design.open_roster:
+            return None
+        openings = self._history.as_of(opening).under(plan.entry, Opening)
+        vintages = {digest for one in openings for digest in one.vintages.values()}
+        at_hand = (one for one in vintages if object_key(one) not in self._history.lost)
+        is_sealed = any(load(self.registry, digest, Vintage).seal for digest in at_hand)
+        if plan.design.public_outcomes and not is_sealed:
+            return None
+        named = plan.settings.candidates
+        return frozenset((*named.models, *named.comparators, *named.keys))
 
     def split(self, plan: Plan, opening: Opening, found: Findings, scratch: Path) -> Stored:
         """Encode the public part, and write the tables into `scratch` if it withholds any."""

@@ -10,7 +10,8 @@ from foreseal.words import count, listed
 
 _REASON = (
     "A figure counts as data if it rests on fewer than ten outcomes, or differs by fewer than ten "
-    "from a public one. So do scores by series and stratum, and other long tables."
+    "from a public one. So do scores by series and stratum, and other long tables. Where outcomes "
+    "are secret, so do the scores of models that the plan does not name, and then all ranks."
 )
 _REMEDY = (
     "On the machine that ran the study, `foreseal show --json` and `foreseal export` give every "

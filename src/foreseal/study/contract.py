@@ -114,6 +114,8 @@ class Design:
     submitted_models: tuple[str, ...] = ()
     open_roster: bool = False
     """Whether other models may submit too, to be scored but not tested."""
+    public_outcomes: bool = False
+    """Whether anyone may know the outcomes once they are scored, unless they are sealed."""
     deadline: str | None = None
     """How long after its origin or step a prediction is due."""
     grace: Mapping[str, str] = field(default_factory=dict)

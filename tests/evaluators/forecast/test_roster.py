@@ -6,9 +6,9 @@ import pytest
 from support import events
 from support.cli import foreseal
 from support.forecasting import contract
-from support.hub import Hub, attempts, wis
+from support.hub import END, Hub, attempts, wis
 
-from foreseal import InvalidInput, limits
+from foreseal import InvalidInput, Project, limits, make_key
 from foreseal.evaluators.forecast.roster import model_named_by
 from foreseal.evaluators.forecast.spec import ForecastSpec
 
@@ -116,3 +116,33 @@ def test_a_newcomer_is_named_by_its_file_or_folder_and_never_by_a_round():
     for file in ("2026-01-03.csv", "frame 1"):
         with pytest.raises(InvalidInput, match="does not say whose"):
             model_named_by(spec, file)
+
+
+@pytest.mark.parametrize(
+    ("stated", "sealed", "is_public"),
+    [(None, False, True), (False, False, False), (True, True, False)],
+)
+def test_participants_have_no_public_figure_of_secret_outcomes(tmp_path, stated, sealed, is_public):
+    """Two runs in which only a participant's forecasts differ must publish the same."""
+    key, published = tmp_path / "custodian", []
+    make_key(key)
+    for error in (-50, 1):
+        protocol = {"public_outcomes": stated, "cutoff_schedule": ["2026-04-05"]}
+        hub = Hub(tmp_path / str(error), protocol=protocol, candidates=OPEN)
+        assert any("count as secret" in line for line in hub.said) == (stated is False)
+        hub.submit(WEEKS, TEAMS | {"probe": error})
+        if sealed:
+            hub.now, statement = END, hub.folder / "truth.seal.json"
+            hub.publish()
+            options = ("--to", f"{key}.pub", "-o", statement.name)
+            assert foreseal("seal", "hub.json", *options, cwd=hub.folder).status == 0
+            hub.project.vintage("hub", statement)
+            hub.project = Project(
+                hub.folder / "registry", state=hub.folder / ".own", identity=key, clock=lambda: END
+            )
+        result = hub.run()
+        assert wis(result, "probe") > 0 and len(result.leaderboard.ranked) == 3
+        published.append(hub.public())
+    assert (published[0] != published[1]) == is_public
+    assert any(row.model == "a" and row.value for row in published[0].scores)
+    assert hub.audit().passed and "probe" in hub.page()

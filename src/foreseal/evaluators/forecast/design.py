@@ -76,6 +76,7 @@ def design(spec: ForecastSpec) -> Design:
         else None,
         submitted_models=tuple(spec.submitted),
         open_roster=spec.is_open,
+        public_outcomes=spec.has_public_outcomes,
         deadline=spec.protocol.deadline,
         grace=spec.grace,
         model_terms=_model_terms(spec),

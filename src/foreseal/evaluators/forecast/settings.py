@@ -173,6 +173,7 @@ class Protocol(settings.ProtocolSettings, frozen=True, kw_only=True):
     provenance: Provenance
     deadline: str | None
     max_cancelled_rounds: int
+    public_outcomes: bool | None
     cutoff: str | None
     cutoff_schedule: tuple[str, ...] | None
     revisions: Revisions

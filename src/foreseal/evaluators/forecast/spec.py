@@ -320,6 +320,8 @@ class ForecastSpec:
         self.comparators = list(settings.candidates.comparators)
         self.registered = self.candidates + self.comparators
         self.is_open = settings.candidates.participants is Participants.OPEN
+        stated = protocol.public_outcomes
+        self.has_public_outcomes = protocol.hub is not None if stated is None else stated
         others = set(joined).difference(self.registered) if self.is_open else ()
         self.participants = sorted(name for name in others if not self.baseline(name))
         """The models that are scored and ranked, though the plan does not name them."""

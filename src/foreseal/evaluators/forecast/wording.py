@@ -447,6 +447,8 @@ def _models(spec: ForecastSpec) -> Iterator[str]:
             f"The roster is open: any other model may submit {_OUTPUTS[spec.usual_output]}, and is "
             "scored and ranked but not tested."
         )
+        if not spec.has_public_outcomes:
+            yield "The outcomes are secret, so participants' scores and the ranks are not public."
     if spec.baselines:
         yield f"foreseal itself computes {listed(spec.baselines)}."
     if BaselineKind.SEASONAL_NAIVE in spec.baselines:

@@ -60,20 +60,26 @@ def public_part(
     others: Sequence[Findings] = (),
     *,
     scheduled: bool = True,
+    chosen: frozenset[str] | None = None,
 ) -> Findings:
     """Return what the registry may hold of one run's findings.
 
     `earlier` has the public parts of the schedule's earlier runs, and `others` those of the
-    study's other results on the same outcomes.
+    study's other results on the same outcomes. If `chosen` is given, no other model's figures are
+    public, since its predictions may have been built to give an outcome away.
     """
     shadow = None
     if found.shadow:
         shadows = [other.shadow for other in others if other.shadow]
-        shadow = public_part(found.shadow, (), shadows, scheduled=scheduled)
+        shadow = public_part(found.shadow, (), shadows, scheduled=scheduled, chosen=chosen)
     if found.carried:
         return replace(found, shadow=shadow, outputs={})
 
     disclosure = found.disclosure or _by_counts(found)
+    scored = {row.model for row in found.attempts if row.scored}
+    strangers = frozenset() if chosen is None else frozenset(scored - chosen)
+    if strangers:
+        disclosure = _apart_from(disclosure, strangers)
     offered, close = _held_apart(found, disclosure, earlier, others)
     latest = {None, *(cutoff.cutoff for cutoff in found.cutoffs[-1:])}
     models = frozenset(model for model, cutoff in close if cutoff in latest)
@@ -84,6 +90,8 @@ def public_part(
         decisive=disclosure.decisive if scheduled else _without(disclosure.decisive, models),
     )
     scores = _scores(found, offered)
+    if strangers:
+        scores = [structs.replace(row, rank=None) if row.rank else row for row in scores]
     public = replace(
         found,
         attempts=_attempts(found, disclosure),
@@ -102,7 +110,7 @@ def public_part(
     for block in blocks_of(found.scores):
         lacking[block.head.cutoff] += 1 + block.width
     lacking.subtract(row.cutoff for row in scores if row.cause not in (WITHHELD, ROUNDED))
-    ranked = {row.cutoff for row in scores if row.value is not None}
+    ranked = {row.cutoff for row in scores if row.value is not None and not strangers}
     cutoffs = [_cutoff(one, lacking[one.cutoff], one.cutoff in ranked) for one in found.cutoffs]
     withheld = Withheld(
         attempts=len(found.attempts) - len(public.attempts),
@@ -115,6 +123,17 @@ def public_part(
     if differs or withheld != Withheld() or lacking.total():
         return replace(public, cutoffs=cutoffs, withheld=withheld)
     return public
+
+
+def _apart_from(disclosure: Disclosure, models: frozenset[str]) -> Disclosure:
+    """Take out all that some models' predictions went into, which includes every relative score."""
+    return replace(
+        disclosure,
+        scores=[[row for row in rows if row.model not in models] for rows in disclosure.scores],
+        samples=_without(disclosure.samples, models),
+        details=disclosure.details.without(models),
+        relative=(),
+    )
 
 
 def with_public_scores(found: Findings) -> Findings:

@@ -29,6 +29,7 @@ origins = {{ first = {first}, last = {last}, every = "{every}", except = [{skipp
 {tasks}
 primary = "{primary}"
 provenance = "none"  # hub rows carry none
+public_outcomes = true  # if the target data is secret, false keeps teams' scores from exposing it
 deadline = "{deadline}d"  # the midnight that ends a round's last day
 max_cancelled_rounds = {cancellable}  # see `foreseal round`
 expected_missing = {missing}  # `run` asks before it scores with more forecasts missing
