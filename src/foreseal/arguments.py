@@ -1,5 +1,6 @@
 """The forms in which callers give paths and times, and the errors that they get back."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -19,12 +20,22 @@ _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
 
+def as_path(file: File) -> Path:
+    """Expand a leading `~` as a shell does, which leaves a name such as `~draft.csv` alone."""
+    return Path(os.path.expanduser(file))  # noqa: PTH111
+
+
 def path_or_none(file: File | None) -> Path | None:
-    return Path(file).expanduser() if file else None
+    return as_path(file) if file else None
 
 
 def paths(files: File | Iterable[File]) -> list[Path]:
-    return [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+    return [as_path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+
+
+def texts(given: str | Iterable[str]) -> list[str]:
+    """Return one text or several as a list, so that one is never taken for its letters."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def time_or_none(time: Time | None) -> datetime | None:

@@ -9,7 +9,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from foreseal.arguments import File, Time, path_or_none, paths, public, time_or_none, time_range
+from foreseal.arguments import (
+    File,
+    Time,
+    as_path,
+    path_or_none,
+    paths,
+    public,
+    texts,
+    time_or_none,
+    time_range,
+)
 from foreseal.errors import InvalidInput
 from foreseal.gate.session import Logged, Session
 from foreseal.records import Json
@@ -70,7 +80,7 @@ class Project:
         """
         self.location = str(registry or os.environ.get("FORESEAL_REGISTRY") or _nearest_registry())
         if "://" not in self.location:
-            self.location = str(Path(self.location).expanduser().resolve())
+            self.location = str(as_path(self.location).resolve())
         self._state = State(path_or_none(state) or default_state_folder())
         self._key = path_or_none(key or os.environ.get("FORESEAL_KEY"))
         self._identity = path_or_none(identity or os.environ.get("FORESEAL_IDENTITY"))
@@ -86,7 +96,7 @@ class Project:
         """Validate and size a plan, logging nothing."""
         from foreseal.gate.steps.check import check
 
-        study = load_study_file(Path(study_file))
+        study = load_study_file(as_path(study_file))
         return check(self._session(may_be_new=True), study, paths(pilot), _answer(False, distinct))
 
     @public
@@ -104,7 +114,7 @@ class Project:
         session = self._session(may_be_new=True)
         return rehearse(
             session,
-            Path(study),
+            as_path(study),
             paths(stand_in),
             path_or_none(output),
             _answer(exploratory, distinct),
@@ -128,7 +138,7 @@ class Project:
         from foreseal.gate.steps.register import register
         from foreseal.repair.git import warn_of_spoilers
 
-        study = load_study_file(Path(study_file))
+        study = load_study_file(as_path(study_file))
         session = self._session(yes=yes, may_be_new=True)
         registered = register(session, study, reason, _answer(exploratory, distinct))
         warn_of_spoilers(session)
@@ -149,14 +159,14 @@ class Project:
         """Return the training outcomes, also to `output`. It is logged, and spends nothing."""
         from foreseal.gate.steps.training import training_data
 
-        return training_data(self._session(yes=yes), study, Path(output) if output else None)
+        return training_data(self._session(yes=yes), study, path_or_none(output))
 
     @public
     def export_training(self, study: str, output: File, *, yes: bool = False) -> int:
         """Write the same without holding it all in memory, and return its number of rows."""
         from foreseal.gate.steps.training import export_training
 
-        return export_training(self._session(yes=yes), study, Path(output))
+        return export_training(self._session(yes=yes), study, as_path(output))
 
     @public
     def score_training(self, study: str, *predictions: Any, yes: bool = False) -> "Result":
@@ -248,7 +258,7 @@ class Project:
             source=source,
             files=paths(files),
             at=time_or_none(at),
-            span=Span(*time_range(first, last), frozenset(series) or None),
+            span=Span(*time_range(first, last), frozenset(texts(series)) or None),
         )
 
     # Analyse
@@ -329,7 +339,7 @@ class Project:
         """
         from foreseal.gate.steps.export import export
 
-        return export(self._session(yes=yes), study_named(study), result, Path(folder), format)
+        return export(self._session(yes=yes), study_named(study), result, as_path(folder), format)
 
     @public
     def revisions(
@@ -345,7 +355,7 @@ class Project:
         """Pin a manifest of studies, each with its tier and track."""
         from foreseal.gate.steps.benchmark import benchmark
 
-        return benchmark(self._session(yes=yes), Path(manifest))
+        return benchmark(self._session(yes=yes), as_path(manifest))
 
     @public
     def leaderboard(self, benchmark: str) -> "Leaderboard":
@@ -400,7 +410,9 @@ class Project:
         from foreseal.auditing.verify import verify
         from foreseal.repair.git import warn_of_spoilers
 
-        trust = Trust(path_or_none(signers), path_or_none(revoked), path_or_none(roots), receipts)
+        trust = Trust(
+            path_or_none(signers), path_or_none(revoked), path_or_none(roots), texts(receipts)
+        )
         session = self._session(cached=False)
         checks = verify(session, study, trust, registry_only=registry_only)
         warn_of_spoilers(session)
@@ -435,7 +447,7 @@ class Project:
         """Write the zip that a reviewer audits."""
         from foreseal.auditing.bundle import write_bundle
 
-        return write_bundle(self._session(yes=yes), study, Path(output), with_data=with_data)
+        return write_bundle(self._session(yes=yes), study, as_path(output), with_data=with_data)
 
     # Add evidence
 
@@ -545,7 +557,7 @@ class Project:
             registry = Registry(bucket, bucket if cached else None)
             exists = may_be_new or registry.exists()
         else:
-            registry = Registry(Folder(folder := Path(location).resolve()))
+            registry = Registry(Folder(folder := as_path(location).resolve()))
             if folder.is_relative_to(self._state.root.resolve()):
                 raise InvalidInput(
                     f"The state folder {self._state.root} holds the registry, and git must "

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from foreseal.arguments import File, path_or_none, paths, public
+from foreseal.arguments import File, as_path, path_or_none, paths, public, texts
 from foreseal.errors import InvalidInput
 from foreseal.records import Keyed
 
@@ -56,7 +56,9 @@ def audit(
     from foreseal.auditing.evidence import Trust
     from foreseal.gate.destinations import HTML, require_replaceable
 
-    trust = Trust(path_or_none(signers), path_or_none(revoked), path_or_none(roots), receipts)
+    trust = Trust(
+        path_or_none(signers), path_or_none(revoked), path_or_none(roots), texts(receipts)
+    )
     key, page = path_or_none(identity), path_or_none(report)
 
     def agreed(question: str) -> bool:
@@ -64,11 +66,11 @@ def audit(
 
     if page:
         require_replaceable(page, *HTML)
-        if page.resolve().is_relative_to(Path(bundle).resolve()):
+        if page.resolve().is_relative_to(as_path(bundle).resolve()):
             raise InvalidInput(
                 f"{page} would change the bundle.", hint="write the report elsewhere"
             )
-    with open_bag(Path(bundle)) as bag:
+    with open_bag(as_path(bundle)) as bag:
         return Auditor(bag, trust, paths(data), run_code, key, page, agreed).audit()
 
 
@@ -77,7 +79,7 @@ def digest(file: File, *, field: str | None = None) -> "Digested":
     """Hash a file and, if it is a contract that carries its own digest, check that."""
     from foreseal.auditing.digest import digest_file
 
-    return digest_file(Path(file), field)
+    return digest_file(as_path(file), field)
 
 
 @public
@@ -101,7 +103,7 @@ def scaffold(
         return draft_hub(study_file, hub, target=target).path
     if target:
         raise InvalidInput("A target belongs to a hub.", hint="give its tasks.json as --hub")
-    path = Path(study_file)
+    path = as_path(study_file)
     name = _name_of_new(path)
     text = evaluator_named(evaluator).scaffold(name)
     text, scripts = evaluator_named(evaluator).with_code(text, language)
@@ -119,7 +121,7 @@ def draft(study_file: File, scores: File | Iterable[File]) -> Drafted:
     from foreseal.evaluators.items import draft as drafting
     from foreseal.registered.files import as_paths, list_files
 
-    path = Path(study_file)
+    path = as_path(study_file)
     name, given = _name_of_new(path), paths(scores)
     if absent := [str(one) for one in given if not one.exists()]:
         raise InvalidInput(f"{absent[0]} does not exist.")
@@ -153,9 +155,9 @@ def draft_hub(
     """
     from foreseal.evaluators.forecast.hub_draft import choices, config, study, workflow
 
-    path = Path(study_file)
+    path = as_path(study_file)
     name, folder = _name_of_new(path), path.absolute().parent.resolve()
-    found = config.read_hub(Path(hub))
+    found = config.read_hub(as_path(hub))
     chosen = choices.choose(found, target, output_type, season, now or datetime.now(UTC))
     text, to_review = study.study_text(chosen, name, folder), list(study.explained(chosen, folder))
     top, source = workflow.repository_of(found, folder), workflow.installed_from()
@@ -193,8 +195,9 @@ def seal(study_file: File, recipients: Sequence[str], output: File) -> Path:
     from foreseal.registered.study_file import load_study_file
     from foreseal.store.state import State, default_state_folder
 
-    seal(load_study_file(Path(study_file)), recipients, Path(output), State(default_state_folder()))
-    return Path(output)
+    study, statement = load_study_file(as_path(study_file)), as_path(output)
+    seal(study, texts(recipients), statement, State(default_state_folder()))
+    return statement
 
 
 @public
@@ -202,7 +205,7 @@ def make_key(file: File, *, passphrase: str | None = None) -> Key:
     """Write a new Ed25519 SSH key and its `.pub` file."""
     from foreseal.trust import signing
 
-    path = Path(file).absolute()
+    path = as_path(file).absolute()
     if any((folder / "HEAD").is_file() and (folder / "log").is_dir() for folder in path.parents):
         raise InvalidInput(f"{path} is inside a registry, which must never hold a private key.")
     public_key = signing.make_key(path, passphrase)

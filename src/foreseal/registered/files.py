@@ -175,7 +175,7 @@ def name_predictions(
         if not isinstance(source, str | os.PathLike):
             named[f"frame {number}"] = source
             continue
-        top, listing = _list_predictions(Path(source))
+        top, listing = _list_predictions(Path(os.path.expanduser(source)))  # noqa: PTH111
         (replace(listing, found={}) if by_file else listing).checked()
         if listing.absent:
             raise InvalidInput(f"{source} does not exist.")

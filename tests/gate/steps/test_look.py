@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 import pytest
 from support.lab import assert_only_exploratory, table
 
+from foreseal import Project
+
 
 def test_an_undated_look_precedes_everything(spent):
     assert "becomes exploratory" in spent.refused("look", "I had plotted it", "--study", "trial")
@@ -66,3 +68,9 @@ def test_a_look_that_misses_the_outcomes_says_so_and_is_shown(forecast):
     assert "costs none its standing" in forecast(*look, "--first", "2021-06-01").err
     result = forecast.run("--yes")
     assert (result["standing"], len(result["declared"]["looks"])) == ("confirmatory", 1)
+
+
+def test_one_series_named_in_python_is_not_taken_for_its_letters(forecast):
+    forecast.register(protocol='series = ["JFK"]')
+    Project(forecast.folder / "registry").look("Plotted it", study="trial", series="JFK", yes=True)
+    assert "a declared look" in forecast.refused("run", "trial")
