@@ -1,9 +1,17 @@
 """The four ways a command can stop, each with its exit status."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 PROBLEMS_SHOWN = 10
+
+
+def first_few(problems: Sequence[str], most: int = PROBLEMS_SHOWN) -> list[str]:
+    """Return the lines of a list that gives the first problems and counts the rest."""
+    lines = [f"  - {problem}" for problem in problems[:most]]
+    if len(problems) > most:
+        lines.append(f"  ... and {len(problems) - most} more")
+    return lines
 
 
 class ForesealError(Exception):
@@ -26,9 +34,7 @@ class ForesealError(Exception):
         return "\n".join(self.lines())
 
     def lines(self) -> list[str]:
-        lines = [self.message, *(f"  - {line}" for line in self.problems[:PROBLEMS_SHOWN])]
-        if len(self.problems) > PROBLEMS_SHOWN:
-            lines.append(f"  ... and {len(self.problems) - PROBLEMS_SHOWN} more")
+        lines = [self.message, *first_few(self.problems)]
         if self.hint:
             lines.append(f"Next: {self.hint}")
         return lines

@@ -1,5 +1,6 @@
 """Commands that open outcomes or show what came of them."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -135,9 +136,11 @@ def revisions(
         if len(frame) > _MOST_ROWS:
             say("--json has them all.")
 
-    return Output(
-        {"revisions": [row | {"time": row["time"].isoformat()} for row in frame.to_dicts()]}, show
-    )
+    def spelled(time: datetime | int) -> str | int:
+        return time if isinstance(time, int) else time.isoformat()
+
+    rows = [row | {"time": spelled(row["time"])} for row in frame.to_dicts()]
+    return Output({"revisions": rows}, show)
 
 
 @verb("foreseal benchmark manifest.toml", signs=True)

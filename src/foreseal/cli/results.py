@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from foreseal.cli.terminal import bullets, say, table
 from foreseal.cli.verbs import Output
+from foreseal.errors import first_few
 from foreseal.words import MET_EVERY_RULE, count, no_verdict, when
 
 if TYPE_CHECKING:
@@ -52,14 +53,9 @@ def show_results(
             name += ", registered"
         say(f"{indent}{last.version}  {standing_in_words(last)}  {found}  ({name})")
         if not briefly:
-            estimates = _first_few([f"{one.candidate}, {one}" for one in last.estimates])
-            bullets([*estimates, *last.reasons])
-
-
-def _first_few(lines: list[str]) -> list[str]:
-    if len(lines) <= _MOST_REASONS:
-        return lines
-    return [*lines[:_MOST_REASONS], f"... and {len(lines) - _MOST_REASONS} more"]
+            estimates = [f"{one.candidate}, {one}" for one in last.estimates]
+            say(*first_few(estimates, _MOST_REASONS))
+            bullets(last.reasons)
 
 
 def _verdict_in_words(result: "Result | ResultSummary", model: str) -> str:
@@ -143,7 +139,7 @@ def _verdicts(result: "Result") -> None:
     for model, verdict in result.verdicts.items():
         say("", _verdict_in_words(result, model))
         why = [r.sentence for r in result.rules if r.candidate == model and r.leads_to == verdict]
-        bullets(_first_few(why))
+        say(*first_few(why, _MOST_REASONS))
 
 
 def _leaderboard(board: "Board") -> None:

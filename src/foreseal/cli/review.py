@@ -20,7 +20,7 @@ from foreseal.cli.verbs import (
     asking,
     verb,
 )
-from foreseal.errors import PROBLEMS_SHOWN, Mismatch
+from foreseal.errors import PROBLEMS_SHOWN, Mismatch, first_few
 
 if TYPE_CHECKING:
     from foreseal.registered.integrity import Check
@@ -60,10 +60,7 @@ def _show_checks(checks: Sequence["Check"]) -> None:
     rows = ((number, c.name, c.status, c.summary) for number, c in enumerate(checks, 1))
     table(("#", "check", "status", "finding"), rows)
     for check in (check for check in checks if check.problems):
-        say("", f"{check.name} failed:")
-        bullets(check.problems[:PROBLEMS_SHOWN])
-        if len(check.problems) > PROBLEMS_SHOWN:
-            say(f"  ... and {len(check.problems) - PROBLEMS_SHOWN} more")
+        say("", f"{check.name} failed:", *first_few(check.problems))
 
 
 @verb("foreseal log my-study --last 20")

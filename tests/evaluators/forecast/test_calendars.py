@@ -231,6 +231,20 @@ def run(folder, study):
     return foreseal("run", study, "--json", cwd=folder).json
 
 
+def test_revisions_give_row_numbers_as_numbers(tmp_path):
+    register(tmp_path, "s", "", ROWS)
+    run(tmp_path, "s")
+    outcomes(ROWS).with_columns(pl.col("value") + (pl.col("time") == 70)).write_csv(
+        tmp_path / "s.csv"
+    )
+    study = tmp_path / "s.json"
+    study.write_text(json.dumps(json.loads(study.read_text()) | {"version": "2"}))
+    foreseal("register", study, "--reason", "Revised", "--yes", "--exploratory", cwd=tmp_path)
+    foreseal("run", "s", "--exploratory", "--yes", cwd=tmp_path)
+    found = foreseal("revisions", "s", "--json", cwd=tmp_path).json["revisions"]
+    assert [row["time"] for row in found] == [70]
+
+
 def test_the_same_data_is_known_under_another_calendar(tmp_path):
     register(tmp_path, "first", "mo", MONTHS)
     assert run(tmp_path, "first")["standing"] == "confirmatory"
