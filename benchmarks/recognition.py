@@ -21,7 +21,7 @@ import numpy as np
 import polars as pl
 
 from foreseal.tables.memory import Memory
-from foreseal.tables.sketches import Sketch, sketch_files, sketch_values
+from foreseal.tables.sketches import Sketch, ValueSketcher, hashed_values, sketch_files
 
 Random = np.random.Generator
 COPY, EDITED, FRESH = "whole rows reused", "reused with edits", "fresh"
@@ -496,7 +496,9 @@ def written(frame: pl.DataFrame, form: str, stem: Path) -> Path:
 
 def sketched(data: Data, folder: Path) -> Sketch:
     if data.form == "values":
-        return sketch_values(data.frame)
+        sketcher = ValueSketcher()
+        sketcher.add(hashed_values(data.frame))
+        return sketcher.sketch()
     if isinstance(data.split, str):
         frames = data.frame.partition_by(data.split, include_key=False)
     else:

@@ -13,13 +13,13 @@ DAY = 86_400 * SECOND
 ROW_ZERO = (datetime(250, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND
 """Row numbers are kept as seconds from this time, long before any date that a table may hold."""
 MOST_ROWS = 2_000_000_000
+PAST_MICROSECONDS = r"[.,][0-9]{6}0*[1-9]"
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DURATION = re.compile(r"(-?[0-9]{1,9})([smhdw])")
 _LONGEST = timedelta(days=36_600)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _FIXED_OFFSET = re.compile(r"([+-])([01][0-9]):([0-5][0-9])")
-_PAST_MICROSECONDS = re.compile(r"[.,][0-9]{6}0*[1-9]")
 
 
 def parse_duration(text: str) -> timedelta:
@@ -42,7 +42,7 @@ def micros(duration: str) -> int:
 
 def parse_instant(text: str) -> datetime:
     """Read an ISO 8601 time with an offset, or a date, which means its UTC midnight."""
-    if _PAST_MICROSECONDS.search(text):
+    if re.search(PAST_MICROSECONDS, text):
         raise InvalidInput(f"{text!r} has digits past microseconds.")
     try:
         moment = datetime.fromisoformat(f"{text}T00:00Z" if _DATE.fullmatch(text) else text)

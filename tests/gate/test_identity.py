@@ -7,11 +7,11 @@ import pytest
 from support.forecasts_lab import day, period
 from support.lab import DISGUISES, Lab, assert_only_exploratory, table
 from support.needs import ROOT
+from support.sketching import sketch_values
 
 from foreseal.registered.study_file import load_study_file
 from foreseal.study.opened import Data
 from foreseal.tables.agreement import compare
-from foreseal.tables.sketches import sketch_values
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foreseal.tables.sketches import sketch_files
+from foreseal.tables.sketches import ValueSketcher, hashed_values, sketch_files
 
 START = datetime(2024, 1, 10, tzinfo=UTC)
 
@@ -44,6 +44,12 @@ def saved(folder, contents):
 def sketch(folder, contents, encoding="utf-8"):
     named = contents if isinstance(contents, dict) else {"table.csv": contents}
     return sketch_files(saved(folder, named), encoding)
+
+
+def sketch_values(values):
+    sketcher = ValueSketcher()
+    sketcher.add(hashed_values(values))
+    return sketcher.sketch()
 
 
 def grade(agreement):

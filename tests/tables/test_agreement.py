@@ -9,11 +9,10 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.sketching import grade, hour, labels, prices, sketch
+from support.sketching import grade, hour, labels, prices, sketch, sketch_values
 
 from foreseal.tables import samples
 from foreseal.tables.agreement import Likeness, compare
-from foreseal.tables.sketches import sketch_values
 
 README = "A data set of the usual kind, with the usual licence and the usual thanks.\n"
 

@@ -7,8 +7,10 @@ import re
 from datetime import date
 
 import msgspec
+import pandas as pd
 import polars as pl
 import pytest
+from support.saving import saved
 
 from foreseal.codebook import Field, admits_more
 from foreseal.errors import InvalidInput
@@ -47,6 +49,7 @@ def test_decimal_commas_point_to_their_declaration(tmp_path, cell, is_named):
         (column("boolean"), ["TRUE", "false", "1"], ["yes", "2"]),
         (column("boolean", trueValues=["yes"], falseValues=["no"]), ["yes", "no"], ["TRUE"]),
         (column("date"), ["2024-02-29"], ["2023-02-29", "1/2/2024", "2024-01-01T10:00"]),
+        (column("date"), ["2024-01-01/2024-01-07"], ["2024-01-01/2024-01-31"]),
         (column("date", format="%d/%m/%Y"), ["31/01/2024"], ["2024-01-31"]),
         (column("yearmonth"), ["2024-02"], ["2024-13", "2024-02-01"]),
         (column("time", constraints={"maximum": "12:00:00"}), ["11:59:59"], ["12:00:01", "25:00"]),
@@ -93,6 +96,15 @@ def test_tables_are_read_as_r_and_pandas_write_them(tmp_path, text):
     found = fit_of(tmp_path, text, column("number"), column(name="g"))
     assert (found.rows, found.problems, found.unlisted) == (2, [], [])
     assert fit_of(tmp_path, text).rows == 2
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "arrow"])
+def test_a_weekly_period_is_the_date_on_which_it_ends(tmp_path, form):
+    weeks = pd.DataFrame({"x": pd.period_range("2024-01-01", periods=3, freq="W-SAT")})
+    files = {f"d.{form}": saved(weeks, form, tmp_path)}
+    found = fit(files, [column("date", constraints={"maximum": "2024-01-19"})], DECLARED)
+    row = 4 if form == "csv" else 3
+    assert found.problems == [f"d.{form}, row {row}: 'x' is above the maximum"]
 
 
 def test_a_header_must_be_exact_and_a_first_row_is_never_shown(tmp_path):

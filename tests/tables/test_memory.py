@@ -6,14 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 from support.format_1 import row_set_of_frame, stored_bytes
-from support.sketching import grade, hour, labels, prices, saved, sketch
+from support.sketching import grade, hour, labels, prices, saved, sketch, sketch_values
 
 from foreseal.errors import Failed
 from foreseal.tables import samples
 from foreseal.tables.agreement import compare
 from foreseal.tables.fingerprints import row_set_of_file
 from foreseal.tables.memory import Memory
-from foreseal.tables.sketches import sketch_values
 
 
 def test_reading_creates_nothing(tmp_path):

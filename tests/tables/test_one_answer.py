@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from support import events
@@ -28,7 +29,7 @@ from foreseal.study.opened import Data
 from foreseal.tables import Column, Declared
 from foreseal.tables.fingerprints import cell_numbers
 from foreseal.tables.headers import INDEX
-from foreseal.tables.reader import has_noisy_cells, read_table, read_undeclared
+from foreseal.tables.reader import has_noisy_cells, public_columns, read_table, read_undeclared
 
 ROWS = 12
 LAYOUT = [
@@ -295,7 +296,24 @@ def test_only_a_file_with_noisy_cells_excuses_an_old_result(tmp_path, form, widt
 def test_a_cut_arrow_file_is_refused(tmp_path, form):
     path = saved(draw_table(0)[0], form, tmp_path)
     path.write_bytes(path.read_bytes()[:-99])
-    assert "is not an Arrow file" in refusal(read_table, path, "t", IN_UTC, LAYOUT)
+    assert "is not a whole Arrow file" in refusal(read_table, path, "t", IN_UTC, LAYOUT)
+
+
+@pytest.mark.parametrize("form", ["parquet", "arrows"])
+def test_a_whole_file_with_a_repeated_header_is_not_called_cut(tmp_path, form):
+    table, path = pa.table([[1], [2]], ["value", "value"]), tmp_path / "t"
+    open_writer = pq.ParquetWriter if form == "parquet" else pa.ipc.new_stream
+    with open_writer(path, table.schema) as writer:
+        writer.write_table(table)
+    assert "t has a repeated header or" in refusal(read_table, path, "t", IN_UTC, LAYOUT)
+
+
+def test_arrow_is_known_by_its_content_and_shows_its_headers(tmp_path):
+    path = saved(pd.DataFrame({"time": [utc(2024, 1, 1)], "value": 1.5}), "arrow", tmp_path)
+    assert read_table(path, "t.parquet", IN_UTC, TIME_AND_VALUE)["value"].to_list() == [1.5]
+    assert public_columns(path, "t.feather") == ["time", "value"]
+    path.write_bytes(b"FEA1" + bytes(40) + b"FEA1")
+    assert "first Feather format" in refusal(read_table, path, "t.feather", IN_UTC, LAYOUT)
 
 
 def test_full_width_digits_are_digits():

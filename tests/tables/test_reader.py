@@ -13,8 +13,9 @@ from support.tables import refusal, utc, written
 
 from foreseal.errors import InvalidInput
 from foreseal.tables import Column, Declared, sources
-from foreseal.tables.reader import public_columns, read_batches, read_table, table_files
+from foreseal.tables.reader import public_columns, read_batches, read_table
 from foreseal.tables.repeats import drop_repeats
+from foreseal.tables.sources import table_files
 
 LAYOUT = [Column("time", "time"), Column("site_id", "text"), Column("value", "number", blank=True)]
 CLEAN = (

@@ -1,7 +1,7 @@
 """Deciding whether new data is the same as old, resembles it, or could be independent of it."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice
 
@@ -35,8 +35,8 @@ from foreseal.tables.information import (
 )
 from foreseal.tables.keyed import NO_KEY, Table
 from foreseal.tables.sketches import Sketch
+from foreseal.times import EPOCH
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MATCHES = 32
 """Further matches could only widen the times that are reported."""
 
@@ -123,7 +123,7 @@ def times_of(sketch: Sketch, cells: Sequence[Cells] = ()) -> tuple[datetime, dat
         # The ends of a sample stand for the ends of the whole.
         first = first if keys.min() == table.keys.min() else keys.min()
         last = last if keys.max() == table.keys.max() else keys.max()
-    return _EPOCH + timedelta(seconds=first), _EPOCH + timedelta(seconds=last)
+    return EPOCH + timedelta(seconds=first), EPOCH + timedelta(seconds=last)
 
 
 def _agreement(

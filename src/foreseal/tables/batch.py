@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
-from foreseal.tables.cells import BadCells, NeedsOwnFile, by_distinct, to_text
+from foreseal.tables.cells import BadCells, NeedsOwnFile, by_distinct, is_compound, to_text
 from foreseal.tables.declared import TIME_OF_DAY, Column, Declared
 from foreseal.tables.folders import partition_value
 from foreseal.tables.headers import Header
@@ -105,10 +105,11 @@ class Batch:
 
     def _checked(self, column: Column) -> pl.Series:
         cells = self.cells[column.name]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        if is_compound(cells):
             raise InvalidInput(
                 f"{self.cells[FILE].first()!s}: the column {self._heading(column)} holds"
-                f" {cells.dtype.base_type()} cells, where one {column.kind} a row is needed."
+                f" {cells.dtype.base_type()} cells, where one {column.kind} a row is needed.",
+                hint="save it with plain text, numbers or times in that column",
             )
         values = self._converted(column, cells)
         if column.name in self.header.in_folders and column.name in self.header.positions:

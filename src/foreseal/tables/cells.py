@@ -75,10 +75,20 @@ def refuse(cells: pl.Series, mask: pl.Series, cause: str, advice: str = "") -> N
         raise BadCells(cells.filter(mask), cause, advice)
 
 
+def is_compound(cells: pl.Series) -> bool:
+    """Tell whether cells are of a type that is no one number, word, truth value or time."""
+    return cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration)
+
+
+def spelled(cells: pl.Series) -> pl.Series:
+    """Return cells as text, in which a whole number has no fraction and NaN is empty."""
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String)
+
+
 def to_text(cells: pl.Series, declared: Declared) -> pl.Series:
     """Convert distinct cells to categories. `NA` stays, since it is also Namibia."""
-    if cells.dtype.is_float():
-        cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = trimmed(cells.cast(pl.String)).str.normalize("NFC")
+    text = trimmed(spelled(cells)).str.normalize("NFC")
     missing = text.str.to_lowercase().is_in(["", *markers(declared)])
     return blanked(text, missing).cast(pl.Categorical)

@@ -11,16 +11,18 @@ from foreseal.codebook import Cell, Field, FieldType
 from foreseal.errors import InvalidInput
 from foreseal.tables import sources
 from foreseal.tables.batch import FILE, ROW
-from foreseal.tables.cells import by_distinct, trimmed
+from foreseal.tables.cells import blanked, by_distinct, is_compound, spelled, trimmed
 from foreseal.tables.declared import Column, Declared, fold
 from foreseal.tables.delimited import read_grids
 from foreseal.tables.headers import Header, NoHeader
+from foreseal.tables.instants import ending_weeks
 from foreseal.tables.reader import read_batches, read_undeclared
+from foreseal.tables.structured import arrow_frames
+from foreseal.times import EPOCH
 from foreseal.words import count, listed
 
 _MISSING = ("", "NA")
 _ROWS_NAMED = 8
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 WHOLE = (FieldType.INTEGER, FieldType.YEAR)
 TIMES = (FieldType.DATE, FieldType.TIME, FieldType.DATETIME, FieldType.YEARMONTH)
 ORDERED = (FieldType.NUMBER, *WHOLE, *TIMES)
@@ -115,7 +117,10 @@ def _cells(path: Path, name: str, headings: Sequence[str], declared: Declared) -
 def _count(path: Path, name: str, declared: Declared) -> int:
     """Count the rows below a table's header that are not empty."""
     with sources.opened(path, name) as stream:
-        if sources.format_of(stream, name) != "text":
+        form = sources.format_of(stream, name)
+        if form == "arrow":
+            return sum(map(len, arrow_frames(stream, name)))
+        if form != "text":
             return sum(map(len, read_undeclared(path, name, declared.encoding)))
         grids = read_grids(sources.blocks(stream, declared.encoding), may_be_spaced=False)
         filled = pl.any_horizontal(pl.all().str.strip_chars() != "")
@@ -130,24 +135,22 @@ def judged(
     cells: pl.Series, column: Field, declared: Declared
 ) -> tuple[pl.Series, dict[str, pl.Series]]:
     """Return a column's values and, by what is wrong with them, masks of its faulty cells."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+    if is_compound(cells):
         filled = cells.is_not_null()
         cells = pl.select(pl.when(filled).then(pl.lit("[]"))).to_series()
         if column.type is not FieldType.ANY:
             return values_of(cells, column), {f"is not of the type {column.type}": filled}
     # A file that has types of its own has no spelling to declare.
-    spelled = column if cells.dtype == pl.String else _unspelled(column, cells.dtype)
-    if cells.dtype.is_float():
-        cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = cells.cast(pl.String)
+    written = column if cells.dtype == pl.String else _unspelled(column, cells.dtype)
+    text = spelled(cells)
     markers = column.missing_values
     if markers is None:
         markers = (*_MISSING, *map(str, declared.missing or ()))
-    text = pl.select(pl.when(~trimmed(text).is_in(list(markers))).then(text)).to_series()
-    values = values_of(text, spelled, declared.decimal)
+    text = blanked(text, trimmed(text).is_in(list(markers)))
+    values = values_of(text, written, declared.decimal)
     misfits, fault = text.is_not_null() & values.is_null(), f"is not of the type {column.type}"
     if column.type is FieldType.NUMBER and misfits.any():
-        with_commas = values_of(text.filter(misfits), spelled, ",")
+        with_commas = values_of(text.filter(misfits), written, ",")
         if with_commas.is_not_null().all():
             fault += '; decimal commas need decimalChar = ","'
     faults = {fault: misfits}
@@ -191,6 +194,8 @@ def values_of(text: pl.Series, column: Field, decimal: str | None = None) -> pl.
     if column.type is FieldType.BOOLEAN:
         meant = dict.fromkeys(column.true_values, True) | dict.fromkeys(column.false_values, False)
         return text.replace_strict(meant, default=None, return_dtype=pl.Boolean)
+    if column.type is FieldType.DATE and column.format == "default":
+        text = ending_weeks(text)
     if column.type in TIMES:
         return by_distinct(
             text, lambda cells: pl.Series([_seconds(c, column) for c in cells], dtype=pl.Float64)
@@ -201,7 +206,7 @@ def values_of(text: pl.Series, column: Field, decimal: str | None = None) -> pl.
     if column.type is FieldType.NUMBER:
         return numbers
     # R writes 100000 as 1e+05, and pandas writes 1 as 1.0 in a column with gaps.
-    whole = pl.select(pl.when(numbers == numbers.round()).then(numbers)).to_series()
+    whole = blanked(numbers, numbers != numbers.round())
     return text.cast(pl.Int64, strict=False).fill_null(whole.cast(pl.Int64, strict=False))
 
 
@@ -213,17 +218,17 @@ def _seconds(cell: str | None, column: Field) -> float | None:
         if column.format != "default":
             moment = datetime.strptime(cell, column.format)  # noqa: DTZ007
         elif column.type is FieldType.TIME:
-            moment = datetime.combine(_EPOCH, time.fromisoformat(cell))
+            moment = datetime.combine(EPOCH, time.fromisoformat(cell))
         else:
             is_month = column.type is FieldType.YEARMONTH
             moment = datetime.fromisoformat(f"{cell}-01" if is_month else cell)
     except ValueError:
         return None
     if column.type is FieldType.TIME:
-        moment = datetime.combine(_EPOCH, moment.timetz())
+        moment = datetime.combine(EPOCH, moment.timetz())
     elif column.type is not FieldType.DATETIME and moment.time() != time():
         return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH).total_seconds()
 
 
 def stated(cells: Sequence[Cell], column: Field) -> pl.Series:

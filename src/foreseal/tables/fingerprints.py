@@ -23,8 +23,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foreseal.errors import InvalidInput
-from foreseal.tables.cells import BadCells, blanked, by_distinct, is_missing, trimmed
+from foreseal.tables.cells import BadCells, blanked, by_distinct, is_compound, is_missing, trimmed
 from foreseal.tables.declared import Declared
+from foreseal.tables.dtypes import as_text
 from foreseal.tables.headers import INDEX
 from foreseal.tables.instants import TIME, read_iso, read_spelled
 from foreseal.tables.numbers import NUMBER, count_marks, read_with_mark, without_ornament
@@ -257,8 +258,8 @@ def _hash_cells(cells: pl.Series) -> tuple[Hashes, bool]:
 
 def cell_numbers(cells: pl.Series) -> Floats:
     """Return a number for each cell's meaning, NaN for an empty one. Text is at least `TEXT`."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
-        cells = pl.Series([None if c is None else str(c) for c in _objects(cells)], dtype=pl.String)
+    if is_compound(cells):
+        cells = as_text(_objects(cells))
     if cells.dtype == pl.Float32:
         return printed_values(cells.to_numpy())
     if not (cells.dtype.is_numeric() or cells.dtype.is_temporal()):

@@ -146,10 +146,13 @@ class Wanted:
             )
         problems.append(f"its columns are {', '.join(repr(name[:40]) for name in names[:30])}")
         guesses = {column.name: _likeliest(column, names) for column in absent}
+        lacking, remedy = "a column", "add it or, if it has another header"
+        if len(absent) > 1:
+            lacking, remedy = f"{len(absent)} columns", "add them or, if they have other headers"
         return NoHeader(
-            f"{self.name} lacks a column that the study needs.",
+            f"{self.name} lacks {lacking} that the study needs.",
             problems,
-            hint=f"add it or, if it has another header, {self.declared.column_advice(guesses)}",
+            hint=f"{remedy}, {self.declared.column_advice(guesses)}",
         )
 
     def _spellings(self, column: Column) -> tuple[str, ...]:

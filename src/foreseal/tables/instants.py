@@ -19,9 +19,8 @@ from foreseal.tables.cells import (
 )
 from foreseal.tables.declared import TIME_OF_DAY, Declared
 from foreseal.tables.positions import fixed_offset, from_wall_clock, period_ends, wall_clock
-from foreseal.times import DAY, MOST_ROWS, ROW_ZERO, SECOND
+from foreseal.times import DAY, MOST_ROWS, PAST_MICROSECONDS, ROW_ZERO, SECOND
 
-PAST_MICROSECONDS = r"[.,][0-9]{6}0*[1-9]"
 INSTANT = pl.Datetime("us", "UTC")
 _YEAR_1000, _YEAR_9500 = -354_285 * DAY, 2_750_276 * DAY
 _SPREADSHEET_1970 = 25_569
@@ -112,15 +111,25 @@ def _last_days(cells: pl.Series, declared: Declared) -> pl.Series:
     text, calendar = cells.cast(pl.String), declared.calendar
     if not (text.str.len_bytes() == _SPAN_BYTES).any():
         return cells
-    first, last = (text.str.extract(_SPAN, end).str.to_date(strict=False) for end in (1, 2))
     if not isinstance(calendar, Months):
-        last = blanked(last, (last - first).dt.total_days().ne_missing(6))
-    elif calendar.months > 1:
+        return ending_weeks(text)
+    first, last = _spans(text)
+    if calendar.months > 1:
         step = f"{calendar.months}mo"
         straddles = first.dt.truncate(step) != last.dt.truncate(step)
         advice = f'count fiscal periods in protocol.step = "{step}"'
         refuse(cells, straddles, f"lies in two of the plan's {calendar.name}", advice)
-    return last.cast(pl.String).fill_null(text).alias(cells.name)
+    return last.cast(pl.String).fill_null(text)
+
+
+def ending_weeks(text: pl.Series) -> pl.Series:
+    """Replace each week, which pandas spells `first/last`, with its last day."""
+    first, last = _spans(text)
+    return blanked(last, (last - first).dt.total_days() != 6).cast(pl.String).fill_null(text)
+
+
+def _spans(text: pl.Series) -> list[pl.Series]:
+    return [text.str.extract(_SPAN, end).str.to_date("%Y-%m-%d", strict=False) for end in (1, 2)]
 
 
 def _from_row_numbers(cells: pl.Series, declared: Declared) -> pl.Series:

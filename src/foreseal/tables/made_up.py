@@ -4,7 +4,7 @@ import gzip
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from random import Random
 from string import ascii_lowercase
@@ -16,6 +16,7 @@ from foreseal.errors import InvalidInput
 from foreseal.tables.codebook import TIMES, WHOLE, ends, judged, stated, values_of
 from foreseal.tables.declared import Declared
 from foreseal.tables.sources import suffix_of
+from foreseal.times import EPOCH
 
 _DAY = 86_400
 _YEAR_2020 = 18_262 * _DAY
@@ -135,7 +136,7 @@ def _spelled(value: float | str, column: Field) -> str:
     if isinstance(value, str) or column.type in WHOLE:
         return str(value)
     if column.type in TIMES:
-        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=value)
+        moment = EPOCH + timedelta(seconds=value)
         return moment.strftime(_ISO[column.type] if column.format == "default" else column.format)
     return repr(value).removesuffix(".0").replace(".", column.decimal_char or ".")
 

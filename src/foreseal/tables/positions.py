@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foreseal.calendars import BusinessDays, Calendar, Days, Months
+from foreseal.tables.cells import by_distinct
 from foreseal.times import DAY, EPOCH, MICROSECOND, ROW_ZERO, SECOND, micros, zone_named
 
 _INSTANT = pl.Datetime("us", "UTC")
@@ -85,11 +86,8 @@ def _by_distinct(cells: pl.Expr, conversion: pl.Expr) -> pl.Expr:
     """Convert each distinct cell once, since the series of a panel repeat the same few times."""
 
     def convert(column: pl.Series) -> pl.Series:
-        distinct = column.drop_nulls().unique()
-        if distinct.is_empty():
-            return column
-        converted = distinct.to_frame().select(conversion).to_series()
-        return column.replace_strict(distinct, converted, default=None, return_dtype=pl.Int64)
+        exact = conversion.cast(pl.Int64)
+        return by_distinct(column, lambda each: each.to_frame().select(exact).to_series())
 
     return cells.map_batches(convert, pl.Int64, is_elementwise=True)
 

@@ -25,7 +25,6 @@ from foreseal.tables.delimited import (
 from foreseal.tables.dtypes import NARROW_FLOATS, as_series
 from foreseal.tables.headers import Header, Wanted, below_header, with_index_named
 from foreseal.tables.numbers import Dots
-from foreseal.tables.sources import table_files
 from foreseal.tables.spreadsheet_noise import is_noisy, without_noise
 from foreseal.tables.structured import (
     BATCH_ROWS,
@@ -38,17 +37,6 @@ from foreseal.tables.structured import (
     rows_in_a_batch,
 )
 from foreseal.tables.workbook import read_workbook, sheets
-
-__all__ = [
-    "Refusals",
-    "has_noisy_cells",
-    "public_columns",
-    "read_batches",
-    "read_table",
-    "read_undeclared",
-    "read_with_header",
-    "table_files",
-]
 
 
 def read_table(source: Any, name: str, declared: Declared, *layouts: Layout) -> pl.DataFrame:
@@ -128,6 +116,8 @@ def public_columns(path: Path, name: str) -> list[str]:
         form = files.format_of(stream, name)
         if form == "parquet":
             return with_index_named(next(parquet_frames(stream, name, bounded=True))).columns
+        if form == "arrow":
+            return with_index_named(next(arrow_frames(stream, name))).columns
         if form == "text":
             return certain_header(next(files.blocks(stream, "utf-8"), b""))
     return []

@@ -128,16 +128,6 @@ def _sketch_unpacked(files: Files, encoding: str) -> Sketch | None:
     )
 
 
-def sketch_values(values: pl.DataFrame) -> Sketch | None:
-    """Sketch the columns `series`, `time` and `value`, or `item` and `value`.
-
-    Return None if there is no value.
-    """
-    sketcher = ValueSketcher()
-    sketcher.add(hashed_values(values))
-    return sketcher.sketch()
-
-
 class HashedValues(NamedTuple):
     """Values as `ValueSketcher` takes them. The columns are any series, the axis and the value."""
 
@@ -147,6 +137,7 @@ class HashedValues(NamedTuple):
 
 
 def hashed_values(values: pl.DataFrame) -> HashedValues:
+    """Hash the columns `series`, `time` and `value`, or `item` and `value`."""
     axis = "time" if "time" in values.columns else "item"
     groups = ["series"] if "series" in values.columns else []
     values = values.select(*groups, axis, pl.col("value").cast(pl.Float64))
@@ -165,7 +156,7 @@ def hashed_values(values: pl.DataFrame) -> HashedValues:
 
 
 class ValueSketcher:
-    """The sketch that `sketch_values` gives, made a piece at a time."""
+    """The sketch of some values, made a piece at a time. It is None if there is no value."""
 
     def __init__(self) -> None:
         self._sampler = Sampler()

@@ -19,7 +19,7 @@ Format = Literal["text", "json", "parquet", "arrow", "workbook"]
 Source = TypeVar("Source")
 
 BLOCK_BYTES = 16 << 20
-ARROW_FILE = b"ARROW1\0\0"
+PARQUET_FILE, ARROW_FILE, FEATHER_1 = b"PAR1", b"ARROW1\0\0", b"FEA1"
 _ARROW_STREAM = b"\xff\xff\xff\xff"
 _ARROWS = {".arrow", ".arrows", ".feather", ".ipc"}
 _LINES_IN_A_CELL = 1000
@@ -28,16 +28,9 @@ _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 _BESIDE_TABLES = {".md", ".rst", ".yml", ".yaml", ".toml", ".json", ".html", ".pdf", ".png", ".ini"}
 _BESIDE_TABLES |= {".jpg", ".svg", ".py", ".r", ".rmd", ".ipynb", ".sh", ".log", ".db", ".docx"}
 _BESIDE_TABLES |= {".md5", ".sha1", ".sha256", ".sha512", ".lock"}
-_NOTES: tuple[str, ...] = (
-    "readme",
-    "license",
-    "licence",
-    "notice",
-    "changelog",
-    "citation",
-    "metadata",
+_NOTE = re.compile(
+    "readme|licen[cs]e|notice|changelog|citation|metadata|(md5|sha1|sha256|sha512|check)sums"
 )
-_NOTES += ("md5sums", "sha1sums", "sha256sums", "sha512sums", "checksums")
 
 
 def suffix_of(name: str) -> str:
@@ -76,7 +69,7 @@ def is_beside(name: str, source: object) -> bool:
     if suffix == ".json":
         with opened(source, name) as stream:
             return not holds_records(stream)
-    is_note = file.lower().startswith(_NOTES) and suffix in ("", ".txt", ".cff")
+    is_note = bool(_NOTE.match(file.lower())) and suffix in ("", ".txt", ".cff")
     return is_note or is_side_file(file) or suffix in _BESIDE_TABLES
 
 
@@ -104,9 +97,11 @@ def format_of(stream: IO[bytes], name: str) -> Format:
     start = stream.read(64)
     stream.seek(0)
     suffix = suffix_of(name)
-    if start.startswith(b"PAR1") or suffix in (".parquet", ".pq"):
+    if start.startswith((ARROW_FILE, _ARROW_STREAM)):
+        return "arrow"
+    if start.startswith(PARQUET_FILE) or suffix in (".parquet", ".pq"):
         return "parquet"
-    if start.startswith((ARROW_FILE, _ARROW_STREAM)) or suffix in _ARROWS:
+    if suffix in _ARROWS:
         return "arrow"
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "workbook"

@@ -16,13 +16,15 @@ from foreseal.strict_json import DuplicateKey, unique_keys
 from foreseal.tables.cells import lies_within
 from foreseal.tables.dtypes import as_text, without_extension
 from foreseal.tables.headers import INDEX
-from foreseal.tables.sources import ARROW_FILE, blocks
+from foreseal.tables.sources import ARROW_FILE, FEATHER_1, PARQUET_FILE, blocks
 
 BATCH_ROWS = 500_000
 _BATCH_CELLS = 10_000_000
 _BATCH_BYTES = 256 << 20
 _HEAVY_CELL_BYTES, _HEAVY_BATCH_BYTES = 64, 64 << 20
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_ARROW_ENDS = (b"ARROW1", b"\xff\xff\xff\xff\0\0\0\0")
+"""How a file ends, and how a stream does."""
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 _FARTHEST_DAY = 200_000 * 365
 """polars panics if it has to write a date that is much further from 1970."""
@@ -34,14 +36,35 @@ def rows_in_a_batch(width: int) -> int:
     return min(BATCH_ROWS, _BATCH_CELLS // max(width, 1) + 1)
 
 
+def _seekable(stream: IO[bytes]) -> IO[bytes]:
+    """Return a plain file as it is, and the content of a gzipped one."""
+    return stream if isinstance(stream, io.BufferedReader) else io.BytesIO(stream.read())
+
+
+def _rewind(source: IO[bytes]) -> int:
+    """Return a file's size. Seeking its end drops Python's buffer, which polars would not see."""
+    size = source.seek(0, io.SEEK_END)
+    source.seek(0)
+    return size
+
+
+def _unreadable(name: str, kind: str, is_whole: bool, otherwise: str = "") -> InvalidInput:
+    """Explain a failure without the library's own message, which may quote a value."""
+    if not is_whole:
+        return InvalidInput(f"{name} is not a whole {kind} file.", hint="copy or save it again")
+    return InvalidInput(
+        f"{name} has a repeated header or a type of column that cannot be read, or is damaged.",
+        hint=f"save it again with only plain numbers, text, truth values and times{otherwise}",
+    )
+
+
 def parquet_frames(
     stream: IO[bytes], name: str, *, bounded: bool = False, format_1: bool = False
 ) -> Iterator[pl.DataFrame]:
     """Yield a batch of rows at a time. If `bounded`, a batch is limited in bytes, not cells."""
-    source = stream if isinstance(stream, io.BufferedReader) else io.BytesIO(stream.read())
+    source = _seekable(stream)
     try:
-        size = source.seek(0, io.SEEK_END)
-        source.seek(0)
+        size = _rewind(source)
         scan, step = pl.scan_parquet(source), BATCH_ROWS
         with _any_zone():
             width = len(scan.collect_schema())
@@ -57,12 +80,17 @@ def parquet_frames(
         for start in range(0, rows or 1, step):
             yield _collected(scan.slice(start, step))
     except (*_POLARS_ERRORS, OSError):
-        raise InvalidInput(f"{name} is not a whole Parquet file.", hint="save it again") from None
+        raise _unreadable(name, "Parquet", _ends_with(source, PARQUET_FILE)) from None
+
+
+def _ends_with(source: IO[bytes], *endings: bytes) -> bool:
+    source.seek(max(_rewind(source) - max(map(len, endings)), 0))
+    return source.read().endswith(endings)
 
 
 def indexed_parquet_frames(stream: IO[bytes], name: str) -> Iterator[pl.DataFrame]:
     """Yield what `parquet_frames` does, with any index that pandas saved only as a range."""
-    source = stream if isinstance(stream, io.BufferedReader) else io.BytesIO(stream.read())
+    source = _seekable(stream)
     described, first = None, 0
     for frame in parquet_frames(source, name):
         if described is None:
@@ -85,29 +113,34 @@ def _with_range_index(frame: pl.DataFrame, described: str | bytes, first: int) -
 
 def arrow_frames(stream: IO[bytes], name: str, *, bounded: bool = False) -> Iterator[pl.DataFrame]:
     """Yield the rows of an Arrow file or stream, which is read whole unless `bounded` forbids."""
-    content = stream.read(_BATCH_BYTES + 1 if bounded else -1)
-    if bounded and len(content) > _BATCH_BYTES:
-        raise InvalidInput(f"{name} is too large to be compared by its rows.")
+    if bounded:
+        limits.require_within(f"The size of {name}", _rewind(stream), limits.READ_BYTES)
+    source = _seekable(stream)
+    start = source.read(len(ARROW_FILE))
+    if start.startswith(FEATHER_1):
+        raise InvalidInput(
+            f"{name} is in the first Feather format, which is not Arrow.",
+            hint="save it again with arrow::write_feather in R, or with to_feather in pandas",
+        )
     try:
         with _any_zone():
-            whole = _collected(_read_arrow(content).lazy())
-    except (*_POLARS_ERRORS, OSError, ValueError, ImportError):
-        raise InvalidInput(
-            f"{name} is not an Arrow file that can be read.",
-            hint="save it again; if it has categories with empty cells, install pyarrow",
-        ) from None
-    for start in range(0, len(whole) or 1, BATCH_ROWS):
-        yield whole.slice(start, BATCH_ROWS)
+            whole = _collected(_read_arrow(source, is_file=start == ARROW_FILE).lazy())
+    except (*_POLARS_ERRORS, OSError, ValueError, TypeError, ImportError):
+        otherwise = "; if it has categories with empty cells, install pyarrow"
+        raise _unreadable(name, "Arrow", _ends_with(source, *_ARROW_ENDS), otherwise) from None
+    for first in range(0, len(whole) or 1, BATCH_ROWS):
+        yield whole.slice(first, BATCH_ROWS)
 
 
-def _read_arrow(content: bytes) -> pl.DataFrame:
-    is_file = content.startswith(ARROW_FILE)
+def _read_arrow(source: IO[bytes], *, is_file: bool) -> pl.DataFrame:
     try:
-        return pl.read_ipc(content) if is_file else pl.read_ipc_stream(content)
+        _rewind(source)
+        return pl.read_ipc(source) if is_file else pl.read_ipc_stream(source)
     except pl.exceptions.ComputeError:
         # polars rejects the code -1, which pandas leaves under a missing category.
         ipc = import_module("pyarrow.ipc")
-        table = (ipc.open_file if is_file else ipc.open_stream)(content).read_all()
+        _rewind(source)
+        table = (ipc.open_file if is_file else ipc.open_stream)(source).read_all()
         table.validate(full=True)
         return pl.DataFrame(table)
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from support.forecasting import FIRST, HOUR, at, contract, noisy, submission, vintage, walk
 from support.own_code import write_files
+from support.sketching import sketch_values
 
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.forecast import EVALUATOR
@@ -21,7 +22,6 @@ from foreseal.study.opened import _GATE_KEY, Data, OpenedPlan
 from foreseal.study.schedule import so_far
 from foreseal.study.settings import Exclusion
 from foreseal.tables import spool
-from foreseal.tables.sketches import sketch_values
 
 CODE = "def total(known):\n    return [sum(h.values.sum() for h in known.histories.values())] * 2\n"
 BASELINES = ["persistence", "drift_4h", "seasonal_naive_6h", "ema_return_4h"]

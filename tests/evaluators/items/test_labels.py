@@ -40,6 +40,13 @@ def by_class(probabilities):
     )
 
 
+def test_every_column_that_the_labels_lack_is_named_at_once(tmp_path):
+    labels = binary()[0].rename({"item": "id", "label": "truth"})
+    plan = tomllib.loads(needs.shared("studies/classifier.toml").read_text())
+    message = Study(tmp_path, plan, labels=labels).refusal()
+    assert "no column 'item'\n  - no column 'label'" in message
+
+
 def test_the_shared_classifier_runs_as_it_is(tmp_path):
     labels, predictions = binary()
     plan = tomllib.loads(needs.shared("studies/classifier.toml").read_text())

@@ -32,8 +32,9 @@ from foreseal.study.findings import Cause
 from foreseal.study.names import is_within
 from foreseal.study.opened import Data, OpenedPlan
 from foreseal.tables import Column
-from foreseal.tables.reader import read_table, table_files
+from foreseal.tables.reader import read_table
 from foreseal.tables.repeats import has_repeats
+from foreseal.tables.sources import table_files
 
 FEATURES = "features"
 _SCORES = "detectors/scores.parquet"

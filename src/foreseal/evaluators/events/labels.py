@@ -45,7 +45,8 @@ from foreseal.strict_json import unique_keys
 from foreseal.study.names import is_within
 from foreseal.study.opened import Data
 from foreseal.tables import Column
-from foreseal.tables.reader import read_table, read_with_header, table_files
+from foreseal.tables.reader import read_table, read_with_header
+from foreseal.tables.sources import table_files
 from foreseal.words import listed
 
 MASKED = -1

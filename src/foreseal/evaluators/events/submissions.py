@@ -45,7 +45,8 @@ from foreseal.study.opened import Submission
 from foreseal.study.stored_findings import released_cause
 from foreseal.tables import Column
 from foreseal.tables.batch import FILE, ROW
-from foreseal.tables.reader import read_table, table_files
+from foreseal.tables.reader import read_table
+from foreseal.tables.sources import table_files
 from foreseal.times import from_micros, micros, to_micros
 
 NO_ROW, GIVEN, LATE = 0, 1, 2

@@ -11,7 +11,8 @@ from foreseal.evaluators.forecast.spec import ForecastSpec
 from foreseal.evaluators.shared.intake import is_among
 from foreseal.stats.ranking import Ints
 from foreseal.tables import Column
-from foreseal.tables.reader import read_batches, table_files
+from foreseal.tables.reader import read_batches
+from foreseal.tables.sources import table_files
 
 CLUSTERS = pl.Schema({"series": pl.String(), "cluster": pl.String()})
 _LAYOUT = (

@@ -48,8 +48,9 @@ from foreseal.tables.declared import fold
 from foreseal.tables.headers import Header
 from foreseal.tables.instants import INSTANT
 from foreseal.tables.positions import after
-from foreseal.tables.reader import Refusals, read_batches, table_files
+from foreseal.tables.reader import Refusals, read_batches
 from foreseal.tables.repeats import describe_repeats, drop_repeats, has_repeats
+from foreseal.tables.sources import table_files
 from foreseal.tables.spool import Spool, runs_of
 from foreseal.times import format_instant, parse_instant
 

@@ -25,8 +25,9 @@ from foreseal.tables import Column
 from foreseal.tables.folders import is_side_file
 from foreseal.tables.instants import INSTANT
 from foreseal.tables.positions import positions, positions_of
-from foreseal.tables.reader import read_table, table_files
+from foreseal.tables.reader import read_table
 from foreseal.tables.repeats import drop_repeats
+from foreseal.tables.sources import table_files
 
 _LABELS_SHOWN = 50
 _MEMBERSHIP = "membership"

@@ -46,7 +46,7 @@ from foreseal.tables.batch import FILE, ROW, Batch
 from foreseal.tables.folders import partitions
 from foreseal.tables.instants import INSTANT
 from foreseal.tables.positions import positions
-from foreseal.tables.reader import Refusals, read_batches, table_files
+from foreseal.tables.reader import Refusals, read_batches
 from foreseal.tables.repeats import (
     counted,
     describe_key,
@@ -55,6 +55,7 @@ from foreseal.tables.repeats import (
     has_repeats,
     row_codes,
 )
+from foreseal.tables.sources import table_files
 from foreseal.times import to_micros
 
 _PLACE = "place"

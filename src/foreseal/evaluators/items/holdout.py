@@ -36,7 +36,7 @@ from foreseal.limits import require_within
 from foreseal.study.names import within
 from foreseal.study.opened import Data
 from foreseal.tables.batch import FILE, ROW
-from foreseal.tables.reader import table_files
+from foreseal.tables.sources import table_files
 from foreseal.words import count, listed
 
 _TEXT = pl.col(pl.Categorical).cast(pl.String)

@@ -25,7 +25,7 @@ from foreseal.tables import Column
 from foreseal.tables.batch import FILE, ROW
 from foreseal.tables.cells import BadCells, blanked, by_distinct
 from foreseal.tables.numbers import to_flags
-from foreseal.tables.reader import table_files
+from foreseal.tables.sources import table_files
 
 _SPLIT = Column("split", "text", optional=True)
 
@@ -88,7 +88,8 @@ def _read(spec: ItemsSpec, files: Mapping[str, Path], *, features: bool = True) 
         headers = spec.feature_headers
     kinds = {"text": pl.Categorical(), "number": pl.Float64()}
     schema = {FILE: pl.Categorical(), ROW: pl.UInt32()} | {c.name: kinds[c.kind] for c in layout}
-    tables = (Table(name, path, spec.reading_outcomes) for name, path in table_files(files).items())
+    declared = spec.reading_outcomes
+    tables = (Table(name, path, declared, label) for name, path in table_files(files).items())
     return pl.concat([pl.DataFrame(schema=schema), *(t.read(layout, headers) for t in tables)])
 
 

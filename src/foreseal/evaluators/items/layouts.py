@@ -53,9 +53,9 @@ def groups(subgroups: Sequence[str]) -> list[Column]:
 class Table:
     """One file or frame, whose headers decide what is read from it."""
 
-    def __init__(self, name: str, source: Any, declared: Declared) -> None:
+    def __init__(self, name: str, source: Any, declared: Declared, *needed: Column) -> None:
         self.name, self._source, self._declared = name, source, declared
-        header = next(read_batches({name: source}, declared, ITEM[:1])).header
+        header = next(read_batches({name: source}, declared, (ITEM[0], *needed))).header
         self.headers = (*header.names, *header.folder_keys)
         self.unread: list[str] = []
         self._exact = {header.strip(): header for header in self.headers}

@@ -32,7 +32,7 @@ from foreseal.stats.items import Question, Size
 from foreseal.stats.least_sample import LEAST_ITEMS, LEAST_OF_A_CLASS, POWER
 from foreseal.study.opened import Data
 from foreseal.study.verdict import Claim
-from foreseal.tables.reader import table_files
+from foreseal.tables.sources import table_files
 from foreseal.words import listed
 
 _RISK = 0.05

@@ -43,7 +43,7 @@ from foreseal.stats.answers import Sample, predicted_classes
 from foreseal.study.contract import Span
 from foreseal.tables import Column
 from foreseal.tables.batch import FILE, ROW
-from foreseal.tables.reader import table_files
+from foreseal.tables.sources import table_files
 from foreseal.words import listed
 
 VALUE = "value"

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foreseal.study.opened import Data
-from foreseal.tables.reader import table_files
+from foreseal.tables.sources import table_files
 from foreseal.words import listed
 
 _UNREAD = "unread"
