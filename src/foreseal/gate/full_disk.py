@@ -63,6 +63,9 @@ def _append_making_room(session: Session, draft: Draft, files: Iterable[Path]) -
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
+            # The entry stands even if there was no room for the HEAD that follows it.
+            if end := _logged_end(session, draft):
+                return end
             if _postponed(session, draft):
                 raise Failed(
                     f"The run has ended, but the registry has no room for its entry: {error}.",
@@ -102,12 +105,16 @@ def log_postponed(session: Session, plan: PlanEntry) -> End | None:
 
 def _append_once(session: Session, draft: Draft) -> End:
     """Append the end, unless a try that then ran out of room has written it."""
-    assert isinstance(draft.entry, End)
-    opening = session.history().opening_of(draft.entry)
-    session.append(lambda history: [] if history.end_of(opening) else [draft])
-    end = session.history().end_of(opening)
+    session.append(lambda history: [] if _logged_end(session, draft) else [draft])
+    end = _logged_end(session, draft)
     assert end is not None
     return end
+
+
+def _logged_end(session: Session, draft: Draft) -> End | None:
+    assert isinstance(draft.entry, End)
+    history = session.history()
+    return history.end_of(history.opening_of(draft.entry))
 
 
 def _postponed(session: Session, draft: Draft) -> bool:

@@ -98,6 +98,7 @@ def release(session: Session, parcel: Parcel, decide: Decide | None = None) -> I
             handed.entry = session.append(decide)
             if not all(is_logged(session.history(), data) for data in parcel.releases):
                 raise Failed("The log does not record all that was about to be handed over.")
+            session.remember_own_openings(session.history())
         parcel.recogniser.keep()
         yield handed
 

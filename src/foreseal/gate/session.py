@@ -118,6 +118,22 @@ class Session(Workspace):
             require_known(entry, f"An opening that {self.state.root} remembers")
         return entries
 
+    def remember_own_openings(self, history: History) -> None:
+        """Tell the state folder of this user's openings and their ends, if a crash came between."""
+        known, is_own = self.state.remembered(history.log), cache(self.state.is_runner)
+        own = {one.digest: one for one in history.all(Opening) if is_own(one.plan, one.runner)}
+        sequels: list[Unsealing | ResultEntry | FailureEntry] = [
+            *history.all(Unsealing),
+            *history.all(ResultEntry),
+            *history.all(FailureEntry),
+        ]
+        entries = [*own.values(), *(entry for entry in sequels if entry.opening in own)]
+        missed = [entry for entry in entries if entry.digest not in known]
+        if missed:
+            self.state.keep_log(history.log, self.registry)
+        for entry in missed:
+            self.state.remember(history.log, entry)
+
     def ask(self, question: str, hint: str = "") -> None:
         if not self.confirm(question):
             hints = "; or ".join(filter(None, [hint, "add --yes to go ahead"]))

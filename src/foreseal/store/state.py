@@ -117,6 +117,10 @@ class State:
         """Note an opening or a result, whose absence from this copy is then a mismatch."""
         self.files.replace(Place(self.files, log).new_key(OPENINGS, entry.digest), entry.raw)
 
+    def remembered(self, log: Log) -> set[str]:
+        """Return the digests of the entries that were noted for any copy of this registry."""
+        return {digest_in(key) for key in self._keys(OPENINGS, log.roots)}
+
     def remember_unlogged(self, name: str, look: Entry) -> bool:
         """Note a release that no log holds. Returns False if one of that name is noted already."""
         return self.files.create(f"{OPENINGS}/rehearsals/{name}", look.raw)

@@ -114,6 +114,7 @@ def run(
             return load_result(session.registry, session.history(), postponed, session.state)
         history = session.history()
         require_intact(session.registry, history, plan.study)
+        session.remember_own_openings(history)
         study_file = require_study_file(session, history, plan, study)
         require_unchanged(session, history, plan, study_file)
         session.require_right(plan.entry, Right.OPEN)
