@@ -10,6 +10,7 @@ from support.authority import Authority, Key, tool
 from support.forecasts_lab import ForecastLab
 from support.lab import Lab
 
+pytest.register_assert_rewrite("faults.scenes", "released.twins")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -121,3 +122,14 @@ def owner(tmp_path):
 def stranger(tmp_path):
     """The variables of a user whose state folder has seen nothing."""
     return {"FORESEAL_STATE": tmp_path / "stranger"}
+
+
+def pytest_terminal_summary(terminalreporter):
+    passed = terminalreporter.stats.get("passed", [])
+    counts = [value for test in passed for name, value in test.user_properties if name == "kills"]
+    if counts:
+        landed, places, missed = map(sum, zip(*counts, strict=True))
+        terminalreporter.write_line(
+            f"{landed} kills landed between a command's first write and its last, at {places} "
+            f"different writes of {len(counts)} scenes. {missed} came later, and were drawn again."
+        )

@@ -1,36 +1,42 @@
-"""Every write of every mutating command is interrupted in turn, in three ways."""
+"""The writes of each command are interrupted in turn, in three ways.
+
+`FORESEAL_EVERY_WRITE=1` leaves none out.
+"""
 
 import errno
 import os
-import shutil
+import re
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from support.authority import Authority, ssh_key
+from faults.scenes import SCENES, playing, registered
 from support.forecasts_lab import ForecastLab
-from support.lab import snapshot
-
-from foreseal.evaluators.forecast import EVALUATOR
 
 
 class Crash(BaseException):
     """After it, nothing more reaches the disk, not even clean-up."""
 
 
+PUBLISHING, CLEANING = ("link", "rename", "replace"), ("rmdir", "unlink")
 FAULTS = {
     "crash": (Crash, None),
     "full disk": (lambda: OSError(errno.ENOSPC, "No space left on device"), 4),
     "ctrl-c": (KeyboardInterrupt, 130),
 }
+# A crash just after one write leaves what a crash just before the next does.
+MOMENTS = [("crash", False), ("full disk", False), ("ctrl-c", True)]
 
 
 @contextmanager
 def failing_at(step, fault):
-    """Each file is written and then published; the fault strikes just before or after that."""
-    steps, struck = count(), []
+    """Each file is written and then published; the fault strikes just before or after that.
+
+    It yields the files that were published.
+    """
+    steps, struck, targets = count(), [], []
 
     def tick():
         if next(steps) == step or (struck and fault != "ctrl-c"):
@@ -38,152 +44,95 @@ def failing_at(step, fault):
             raise FAULTS[fault][0]()
 
     def publishing(real):
-        def publish(*arguments):
+        def publish(source, target):
             tick()
-            real(*arguments)
+            real(source, target)
+            targets.append(Path(target).absolute())
             tick()
 
         return publish
 
-    def unlink(path, *arguments, real=Path.unlink, **options):
-        if not (struck and fault == "crash"):
-            real(path, *arguments, **options)
+    def unless_crashed(real):
+        return lambda *given, **named: (
+            None if struck and fault == "crash" else real(*given, **named)
+        )
 
     with (
-        mock.patch.multiple(os, link=publishing(os.link), replace=publishing(os.replace)),
-        mock.patch.object(Path, "unlink", unlink),
+        mock.patch.multiple(os, **{n: publishing(getattr(os, n)) for n in PUBLISHING}),
+        mock.patch.multiple(os, **{n: unless_crashed(getattr(os, n)) for n in CLEANING}),
     ):
-        yield struck
+        yield targets
+    assert struck or step is None
 
 
-def registered(lab):
-    ssh_key(lab.folder / "key")
-    lab.register("--key", "key")
-
-
-def submitted(lab):
-    registered(lab)
-    lab.submit()
-
-
-def amended(lab):
-    registered(lab)
-    lab.edit(version="2")
-
-
-def prospective(lab):
-    lab.register(protocol='timing = "prospective"')
-
-
-def finished(lab):
-    submitted(lab)
-    lab.run()
-
-
-def edited(lab):
-    registered(lab)
-    lab.write("holdout.csv", "overwritten")
-
-
-def rewound(lab):
-    submitted(lab)
-    shutil.copytree(lab.registry, lab.folder / "earlier")
-    lab.run()
-    shutil.rmtree(lab.registry)
-    (lab.folder / "earlier").rename(lab.registry)
-
-
-def forked(lab):
-    registered(lab)
-    shutil.copytree(lab.registry, lab.folder / "other")
-    lab("note", "trial", "theirs", "--registry", "other", env={"FORESEAL_STATE": lab.folder / "s"})
-    lab("note", "trial", "ours")
-
-
-def manifested(lab):
-    registered(lab)
-    lab.write("m.toml", 'benchmark = "b"\ntasks = [{ study = "trial", tier = "t", track = "t" }]')
-
-
-COMMANDS = {
-    "register study.toml": lambda lab: None,
-    "register study.toml --reason why": amended,
-    "submit trial predictions.csv": registered,
-    "note trial text": registered,
-    "look text --study trial --yes": registered,
-    "vintage trial": prospective,
-    "run trial": submitted,
-    "bundle trial -o trial.zip --with-data": finished,
-    "stamp trial --server {server}": registered,
-    "benchmark m.toml": manifested,
-    "share trial --yes": registered,
-    "copy other": registered,
-    "restore trial": edited,
-    "recover": rewound,
-    "reconcile other": forked,
+EVERY_WRITE = bool(os.environ.get("FORESEAL_EVERY_WRITE"))
+# Most writes of these scenes are those of another, so by default only the kinds that each adds are
+# interrupted, at the last path that matches each pattern.
+ADDED = {
+    "correct the clock": [],
+    "look at a file": ["sketches/*"],
+    "pilot": ["rehearsals/*"],
+    "training": [],
+    "export": ["export.json", "tests.csv"],
+    "report": ["*.html"],
+    "hub submit": ["notes/*"],
+    "hub signed": [],
+    "hub round": ["log/*/*"],
+    "hub amend": ["notes/*"],
+    "hub vintage": [],
+    "hub run": ["sketches/*", "data/*/*"],
+    "items register": [],
+    "items submit": [],
+    "items run": [],
+    "events run": [],
+    "code run": [],
+    "code fails": ["log/*/*"],
+    "code export": [],
+    "failure export": ["openings/*/*/*"],
+    "rehearse": ["rehearsals/*"],
+    "later data": [],
+    "seal": ["*.sealed"],
+    "sealed run": ["sketches/*"],
+    "distinction": [],
 }
-REPAIRS = ("restore", "recover")
-
-
-@pytest.fixture(autouse=True)
-def no_release_without_an_opening(tmp_path, monkeypatch):
-    def evaluate(opened, real=EVALUATOR.evaluate):
-        assert any(
-            b'"kind":"opening"' in raw for raw in snapshot(tmp_path / "lab/registry/log").values()
-        )
-        return real(opened)
-
-    monkeypatch.setattr(EVALUATOR, "evaluate", evaluate)
-    # Syncing only slows these tests; its order has a test of its own.
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-
-
+# By verb, the entry that stands even if there is no room for the copies and counts beside it.
 STANDING_ENTRIES = {
     "register": "plan",
     "submit": "submission",
+    "round": "round",
     "vintage": "vintage",
     "run": "result",
 }
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_nothing_is_lost_and_the_next_command_works(tmp_path, monkeypatch, command):
-    lab, saved = ForecastLab(tmp_path / "lab"), tmp_path / "saved"
-    monkeypatch.setenv("FORESEAL_STATE", str(lab.folder / "state"))
-    COMMANDS[command](lab)
-    acknowledged = snapshot(lab.registry / "log")
-    shutil.copytree(lab.folder, saved)
-    with Authority(tmp_path / "authority").serve() as server:
-        words = command.format(server=server).split()
-        for step in count():
-            # A crash just after one write leaves what a crash just before the next does.
-            for fault in ("crash", "full disk") if step % 2 == 0 else ("ctrl-c",):
-                shutil.rmtree(lab.folder)
-                shutil.copytree(saved, lab.folder)
-                with failing_at(step, fault) as struck, suppress(Crash):
-                    done = lab(*words, expect=None)
-                    # An entry stands even if there is no room for the copies and counts beside it.
-                    kind = STANDING_ENTRIES.get(words[0])
-                    new = lab.entries()[len(acknowledged) :] if kind else []
-                    borne = fault == "full disk" and any(entry["kind"] == kind for entry in new)
-                    expected = {FAULTS[fault][1] if struck else 0, *([0] if borne else [])}
-                    assert done.status in expected, done.text
-                if not struck:
-                    assert step >= 2
-                    return
-                assert_sound(lab, words, acknowledged)
+@pytest.mark.parametrize("name", [name for name in SCENES if EVERY_WRITE or ADDED.get(name) != []])
+def test_nothing_is_lost_and_the_next_command_works(tmp_path, name):
+    with playing(SCENES[name], tmp_path) as play:
+        with failing_at(None, None) as targets:
+            play.lab(*play.words, expect=play.scene.status)
+        play.ended_unbroken()
+        writes, judged = range(len(targets)), set()
+        if name in ADDED and not EVERY_WRITE:
+            writes = [max(n for n in writes if targets[n].match(kind)) for kind in ADDED[name]]
+        assert writes
+        for write, (fault, is_after) in product(writes, MOMENTS):
+            print(f"{fault} at {targets[write]}")
+            play.reset()
+            with failing_at(2 * write + is_after, fault) as published, suppress(Crash):
+                done = play.lab(*play.words, expect=None)
+                stands = play.new_entries()[STANDING_ENTRIES.get(play.scene.verb)]
+                borne = [0] if fault == "full disk" and stands else []
+                assert done.status in (FAULTS[fault][1], *borne), done.text
+            # Ctrl-C after one write mostly leaves the same files as a full disk before the next.
+            if (left := (len(published), files_by_kind(play.root))) not in judged:
+                judged.add(left)
+                play.assert_sound()
 
 
-def assert_sound(lab, words, acknowledged):
-    assert acknowledged.items() <= snapshot(lab.registry / "log").items()
-    if lab.entries() and words[0] not in REPAIRS:
-        lab("verify", "--registry-only")
-    had_finished = words[0] == "run" and lab.entries("result")
-    lab(*words, expect=3 if had_finished else 0)
-    lab("verify")
-    if words[0] in ("run", "recover", "bundle"):
-        (status,) = lab("status", "--json").json["studies"]
-        assert [result["standing"] for result in status["results"]] == ["confirmatory"]
+def files_by_kind(root):
+    """Return the paths below a folder, without the digests and random names in them."""
+    paths = (f"{at}/{name}" for at, _, names in os.walk(root) for name in names)
+    return tuple(sorted(re.sub(r"\b[0-9a-f]{2,}\b", "", path) for path in paths))
 
 
 def test_each_file_is_synced_before_the_entry_that_names_it(tmp_path, monkeypatch):

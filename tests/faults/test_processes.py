@@ -1,53 +1,18 @@
-"""Real processes: killed at random moments, racing each other, or short of memory or rights."""
+"""Real processes: racing each other, or short of memory or rights."""
 
 import os
-import random
 import shutil
 import subprocess
 import sys
-import time
 import zipfile
 
 import pytest
 from support.cli import start
 from support.forecasts_lab import ForecastLab
-from support.lab import Lab, snapshot, table
+from support.lab import Lab, table
 from support.needs import program
 
 from foreseal import limits
-
-KILLS = int(os.environ.get("FORESEAL_KILLS", "12"))
-STEPS = ("register study.toml", "note trial text", "run trial", "bundle trial -o b.zip --with-data")
-
-
-def test_sigkill_at_random_moments(tmp_path, monkeypatch):
-    draw, kills = random.Random(8), 0
-    state = tmp_path / "lab" / "state"
-    monkeypatch.setenv("FORESEAL_STATE", str(state))
-    window = dict.fromkeys(STEPS, 0.05)
-    while kills < KILLS:
-        shutil.rmtree(tmp_path / "lab", ignore_errors=True)
-        lab = Lab(tmp_path / "lab", protocol="max_attempts = 2")
-        for step in STEPS:
-            acknowledged, names = snapshot(lab.registry / "log"), set(lab.folder.rglob("*"))
-            with start(*step.split(), cwd=lab.folder) as process:
-                # Start-up writes nothing, so the moment is drawn from the first write onward.
-                while process.poll() is None and set(lab.folder.rglob("*")) == names:
-                    time.sleep(0.001)
-                time.sleep(draw.uniform(0, window[step]))
-                process.kill()
-            killed = process.returncode != 0
-            kills += killed
-            window[step] *= 1.2 if killed else 0.5
-            assert acknowledged.items() <= snapshot(lab.registry / "log").items()
-            if lab.entries():
-                lab("verify")
-            if any(state.glob("work/**/stdout.log")):
-                assert lab.entries("opening")
-            lab(*step.split(), expect=3 if step == "run trial" and lab.entries("result") else 0)
-        (status,) = lab("status", "--json").json["studies"]
-        assert [result["standing"] for result in status["results"]] == ["confirmatory"]
-        lab("audit", "b.zip")
 
 
 def race(lab, commands, states):

@@ -14,13 +14,16 @@ HERE = Path(__file__).resolve().parent
 
 # A later release may reword these, so only whether there is one is a fact.
 SENTENCES = {"reason", "reasons", "sentence", "what", "next", "problems"}
+SENTENCES |= {"remedy", "resembles", "shown"}
 # These keys must stay, but hold remarks, plots' points or one machine's measurements.
 FREE = {"summary", "hint", "notes", "not_proved", "unreplayed"}
 FREE |= {"loss_over_time", "curves", "timeline"}
+# `status` gives the counts that this very version last made, if any.
+FREE |= {"counts"}
 # A schedule's own memory may be kept anywhere. The onward runs show that it still works.
 BOOKKEEPING = {"first_releases", "published_before_logging"}
 # These differ between any two runs of one study.
-OF_ONE_RUN = {"digest", "recorded_at", "receipt"}
+OF_ONE_RUN = {"digest", "recorded_at", "receipt", "registered_result"}
 
 
 @dataclass(frozen=True)
