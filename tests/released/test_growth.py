@@ -183,8 +183,16 @@ def test_todays_bundle_passes_and_replays_after_every_edit(today, later):
     assert after["results"] == before["results"]
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.folder.name)
-@pytest.mark.parametrize("project", ["forecasts", "season", "events", "signed"])
+@pytest.mark.parametrize(
+    ("release", "project"),
+    [
+        pytest.param(release, project, id=f"{release.folder.name}-{project}")
+        for release in RELEASES
+        for project in release.projects
+        # These have no bundle with data, or only the evaluators and formats of another project.
+        if project not in ("mishaps", "upgraded")
+    ],
+)
 def test_released_bundles_pass_and_replay_after_every_edit(later, release, project, tmp_path):
     desk, replays = release.unpack(project, tmp_path), set()
     for asked in release.answers(project)["audits"]:
