@@ -11,8 +11,8 @@ def bundled_names(history: History, study: str) -> dict[str, bytes]:
     names = {study, *history.follow_ups(study)}
     for entry in history.log.entries:
         # A loss lists studies that have nothing else in common.
-        if study in names_in(entry) and not isinstance(entry, Loss):
-            names.update(names_in(entry))
+        if study in (named := names_in(entry)) and not isinstance(entry, Loss):
+            names |= named
     for outcomes in map(history.outcomes, history.of(study, PlanEntry)):
         plans = history.all(PlanEntry)
         names.update(plan.study for plan in plans if history.outcomes(plan).overlaps(outcomes))

@@ -48,10 +48,12 @@ def _naming_fields(kind: type[msgspec.Struct]) -> tuple[str, ...]:
     return tuple(field for field in _NAMING_FIELDS if field in kind.__struct_fields__)
 
 
-def names_in(entry: msgspec.Struct) -> Iterator[str]:
-    for field in _naming_fields(type(entry)):
-        if value := getattr(entry, field):
-            yield from [value] if isinstance(value, str) else value
+def names_in(*entries: msgspec.Struct) -> set[str]:
+    values = {getattr(entry, field) for entry in entries for field in _naming_fields(type(entry))}
+    names: set[str] = set()
+    for value in filter(None, values):
+        names.update([value] if isinstance(value, str) else value)
+    return names
 
 
 def renamed(entry: msgspec.Struct, rename: Callable[[str], str] = str) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def content_keys(entries: Iterable[Entry]) -> list[str]:
 
 def hidden_names(entries: Iterable[Entry]) -> set[str]:
     """Return the names that these entries store as pseudonyms, which format 1 never does."""
-    return {name for entry in entries if entry.format > 1 for name in names_in(entry)}
+    return names_in(*(entry for entry in entries if entry.format > 1))
 
 
 def name_keys(entries: Iterable[Entry]) -> list[str]:
