@@ -10,6 +10,7 @@ from typing import IO
 from foreseal import progress
 
 _CHUNK = 1 << 20
+_CHUNKS_AHEAD = 16
 _SMALL = 1 << 16
 _CORES = min(os.cpu_count() or 1, 8)
 _FILES_WORTH_A_PROCESS = 10_000
@@ -49,12 +50,15 @@ def hash_copy(source: IO[bytes], write: Callable[[bytes], object]) -> str:
     if chunk := source.read(_CHUNK):
         from concurrent.futures import ThreadPoolExecutor
 
+        # One worker keeps the pieces in order. Waiting for each would stall a busy machine.
         with ThreadPoolExecutor(1) as pool:
+            pending = []
             while chunk:
-                hashed = pool.submit(hasher.update, chunk)
+                pending.append(pool.submit(hasher.update, chunk))
                 write(chunk)
                 chunk = source.read(_CHUNK)
-                hashed.result()
+                while len(pending) > (_CHUNKS_AHEAD if chunk else 0):
+                    pending.pop(0).result()
     return hasher.hexdigest()
 
 
