@@ -13,7 +13,7 @@ from foreseal.errors import Mismatch
 from foreseal.registered.files import Located, on_disk
 from foreseal.registered.workspace import Workspace
 from foreseal.registered.worktree import find_study_file
-from foreseal.store.hashing import hash_file, hash_stream, read_small
+from foreseal.store.hashing import hash_file, hash_stream, read_small, write_small
 from foreseal.store.registry import Registry, data_key, file_key
 from foreseal.store.state import State
 from foreseal.study.artifacts import Digests, PlanArtifact
@@ -60,7 +60,7 @@ class PinnedBytes:
         content = read_small(usual, only_small=True)
         if content is None or hashlib.sha256(content).hexdigest() != digest:
             return False
-        target.write_bytes(content)
+        write_small(target, content)
         return True
 
     @cached_property

@@ -15,6 +15,7 @@ _SMALL = 1 << 16
 _CORES = min(os.cpu_count() or 1, 8)
 _FILES_WORTH_A_PROCESS = 10_000
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
 def read_small(path: str, *, only_small: bool = False) -> bytes | None:
@@ -30,6 +31,16 @@ def read_small(path: str, *, only_small: bool = False) -> bytes | None:
     if len(content) < _SMALL:
         return content
     return None if only_small else Path(path).read_bytes()
+
+
+def write_small(path: Path, content: bytes) -> None:
+    """Write a scratch file in three system calls."""
+    descriptor = os.open(path, _WRITE, 0o666)
+    try:
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)
 
 
 def hash_stream(source: IO[bytes], sink: Callable[[bytes], object] | None = None) -> str:

@@ -1,7 +1,6 @@
 """Running the analysis in its staged folder, and collecting what it leaves."""
 
 import os
-import shutil
 import stat
 import subprocess
 import tempfile
@@ -94,7 +93,7 @@ def _stage(opened: OpenedPlan) -> StagedPlan:
             if file in ("", ".", "..") or (folder := made(inner)) is None:
                 raise Mismatch(f"The data's path {name!r} leads out of the staged folder.")
             staged[name] = target = folder / file
-            shutil.move(source, target)
+            os.replace(source, target)  # noqa: PTH105 (Path.replace parses the target again.)
         return staged
 
     data = opened.data[opened.analyses[0].id]
