@@ -92,3 +92,15 @@ def to_text(cells: pl.Series, declared: Declared) -> pl.Series:
     text = trimmed(spelled(cells)).str.normalize("NFC")
     missing = text.str.to_lowercase().is_in(["", *markers(declared)])
     return blanked(text, missing).cast(pl.Categorical)
+
+
+def rows_by(rows: pl.DataFrame, column: str) -> dict[str, pl.DataFrame]:
+    """Return the rows of each name in a column, in the order in which the names first appear."""
+    runs = rows[column].rle().struct.unnest().iter_rows()
+    parts, start = {}, 0
+    for length, name in runs:
+        if name in parts:
+            return {str(k): own for (k,), own in rows.partition_by(column, as_dict=True).items()}
+        # Slices share their memory, which counts with millions of rows.
+        parts[name], start = rows.slice(start, length), start + length
+    return parts

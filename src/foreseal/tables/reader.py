@@ -3,7 +3,8 @@
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ from foreseal import progress
 from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
 from foreseal.tables import sources as files
 from foreseal.tables.batch import FILE, ROW, Batch, located
+from foreseal.tables.cells import rows_by
 from foreseal.tables.declared import Declared, Layout
 from foreseal.tables.delimited import (
     Block,
@@ -41,18 +43,30 @@ from foreseal.tables.workbook import read_workbook, sheets
 
 def read_table(source: Any, name: str, declared: Declared, *layouts: Layout) -> pl.DataFrame:
     """Read a path or a frame as the first layout that fits, in file order, with each `row`."""
-    return read_with_header(source, name, declared, *layouts)[0]
+    ((_, table, _),) = read_tables({name: source}, declared, *layouts)
+    return table.with_columns(pl.col(pl.Categorical).cast(pl.String))
 
 
-def read_with_header(
-    source: Any, name: str, declared: Declared, *layouts: Layout
-) -> tuple[pl.DataFrame, Header]:
-    """Return what `read_table` does, and the header that the table was found under."""
-    frames = []
-    for batch in read_batches({name: source}, declared, *layouts):
-        frames.append(batch.typed())
-    table = pl.concat(frames, how="diagonal").drop(FILE)
-    return table.with_columns(pl.col(pl.Categorical).cast(pl.String)), batch.header
+def read_tables(
+    sources: Mapping[str, Any], declared: Declared, *layouts: Layout
+) -> Iterator[tuple[str, pl.DataFrame, Header]]:
+    """Yield each source's name, table and header. Text comes as categories.
+
+    Small files are converted together, which is much faster. Those without a row come last.
+    """
+    parts = (
+        (name, rows, batch.header)
+        for batch in read_batches(sources, declared, *layouts)
+        for name, rows in rows_by(batch.typed(), FILE).items()
+    )
+    unseen = dict(sources)
+    for name, own in groupby(parts, itemgetter(0)):
+        _, frames, headers = zip(*own, strict=True)
+        del unseen[name]
+        yield name, pl.concat(frames, how="diagonal").drop(FILE), headers[-1]
+    for name, source in unseen.items():
+        *_, batch = read_batches({name: source}, declared, *layouts)
+        yield name, batch.typed().drop(FILE), batch.header
 
 
 def read_batches(

@@ -25,6 +25,7 @@ from foreseal.evaluators.events.spec import (
 )
 from foreseal.stats.detection import firsts
 from foreseal.stats.ranking import Ints
+from foreseal.tables.cells import rows_by
 from foreseal.times import DAY, from_micros
 
 TIME = pl.Datetime("us", "UTC")
@@ -250,13 +251,8 @@ def micros_of(times: pl.Series) -> Ints:
 
 
 def each_series(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """Return each series' rows, from a table in which they are together."""
-    if "series" not in table.columns:
-        return {"": table}
-    parts, start = {}, 0
-    for rows, name in table["series"].rle().struct.unnest().iter_rows():
-        parts[name], start = table.slice(start, rows), start + rows
-    return parts
+    """Return each series' rows. Those of a table without names are under ""."""
+    return rows_by(table, "series") if "series" in table.columns else {"": table}
 
 
 def gathered(parts: Iterable[tuple[str, Ints]]) -> Times:

@@ -45,7 +45,7 @@ from foreseal.strict_json import unique_keys
 from foreseal.study.names import is_within
 from foreseal.study.opened import Data
 from foreseal.tables import Column
-from foreseal.tables.reader import read_table, read_with_header
+from foreseal.tables.reader import read_tables
 from foreseal.tables.sources import table_files
 from foreseal.words import listed
 
@@ -115,8 +115,7 @@ def _read(spec: EventsSpec, paths: Mapping[str, Path], is_outcome: bool) -> list
     declared, files = spec.reading_labels, []
     layouts = (with_series(spec, *_BY_STEP), with_series(spec, *_BY_EVENT))
     sources = {name: _as_table(spec, name, path) for name, path in paths.items()}
-    for name, source in (table_files(sources) if sources else {}).items():
-        frame, header = read_with_header(source, name, declared, *layouts)
+    for name, frame, header in read_tables(table_files(sources), declared, *layouts):
         if "time" in frame.columns:
             frame = one_row_a_time(frame, name, declared)
             frame = frame.with_columns(pl.col("label").cast(pl.Int8).fill_null(MASKED))
@@ -148,8 +147,7 @@ def observed_times(spec: EventsSpec, data: Data) -> Times | None:
     if not paths:
         return None
     declared, layout, parts = spec.reading_labels, with_series(spec, Column("time", "time")), []
-    for name, path in table_files(paths).items():
-        frame = read_table(path, name, declared, layout)
+    for name, frame, _ in read_tables(table_files(paths), declared, layout):
         for series, rows in by_series(spec, frame, name, declared).items():
             parts.append((name, series, in_plan(spec, series, rows)))
     times = gathered((series, micros_of(rows["time"])) for _, series, rows in parts)

@@ -9,7 +9,7 @@ import polars as pl
 
 from foreseal import limits
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.events.axis import Times, keyed, micros_of
+from foreseal.evaluators.events.axis import Times, each_series, keyed, micros_of
 from foreseal.evaluators.events.settings import SeriesFrom
 from foreseal.evaluators.events.spec import MOST_SERIES, EventsSpec
 from foreseal.evaluators.shared.intake import refuse_near_misses, refuse_rows, with_cause
@@ -56,8 +56,7 @@ def by_series(
         return {name: frame} if spec.takes(name) else {}
     refuse_near_misses(frame, "series", planned)
     limits.require_within("The number of series", frame["series"].n_unique(), MOST_SERIES)
-    parts = frame.partition_by("series", include_key=False, as_dict=True)
-    return {str(name): rows for (name,), rows in parts.items() if spec.takes(str(name))}
+    return {name: rows for name, rows in each_series(frame).items() if spec.takes(name)}
 
 
 def one_row_a_time(frame: pl.DataFrame, file: str, declared: Declared) -> pl.DataFrame:

@@ -45,7 +45,8 @@ from foreseal.study.opened import Submission
 from foreseal.study.stored_findings import released_cause
 from foreseal.tables import Column
 from foreseal.tables.batch import FILE, ROW
-from foreseal.tables.reader import read_table
+from foreseal.tables.cells import rows_by
+from foreseal.tables.reader import read_tables
 from foreseal.tables.sources import table_files
 from foreseal.times import from_micros, micros, to_micros
 
@@ -149,9 +150,8 @@ def _read(
     spec: EventsSpec, predictions: Predictions, models: list[str]
 ) -> Iterator[tuple[str, str, pl.DataFrame]]:
     """Yield each file's name, with each of its models and that model's rows."""
-    declared = spec.reading_scores
-    for name, source in table_files(predictions).items():
-        frame = read_table(source, name, declared, with_series(spec, *_LAYOUT))
+    layout = with_series(spec, *_LAYOUT)
+    for name, frame, _ in read_tables(table_files(predictions), spec.reading_scores, layout):
         if "latency_us" in frame.columns:
             latency = frame["latency_us"].fill_null(0).to_numpy()
             refuse_rows(
@@ -161,13 +161,13 @@ def _read(
                 hint="give microseconds per row, or leave the cell empty",
             )
         if "model" in frame.columns:
-            groups = frame.partition_by("model", include_key=False, as_dict=True)
-            by_model = {str(key[0]): rows for key, rows in groups.items()}
+            by_model = rows_by(frame, "model")
         else:
             by_model = {model_of_file(name, spec.models, suffixed=True): frame}
         for model, rows in by_model.items():
-            first = rows.head(1).select(ROW, pl.lit(name).alias(FILE), model=pl.lit(model))
-            refuse_other_models(first, models, spec.models)
+            if model not in models:
+                first = rows.head(1).select(ROW, pl.lit(name).alias(FILE), model=pl.lit(model))
+                refuse_other_models(first, models, spec.models)
             yield name, model, rows
 
 

@@ -10,7 +10,7 @@ from foreseal.evaluators.interface import Sizing
 from foreseal.evaluators.items.accounting import Account, account
 from foreseal.evaluators.items.facts import Fate
 from foreseal.evaluators.items.holdout import Holdout, read_items, read_known
-from foreseal.evaluators.items.layouts import KEY, PLACE, rows_by_model
+from foreseal.evaluators.items.layouts import KEY, PLACE
 from foreseal.evaluators.items.predictions import in_force
 from foreseal.evaluators.items.sample import structure
 from foreseal.evaluators.items.settings import Pooling, Task
@@ -29,6 +29,7 @@ from foreseal.stats.ranking import Ints
 from foreseal.study.contract import FINAL
 from foreseal.study.counts import Count, ModelCount
 from foreseal.study.opened import Data, Submission
+from foreseal.tables.cells import rows_by
 from foreseal.words import count as amount
 
 _IDS_COMPARED = 2_000
@@ -39,7 +40,7 @@ _RARE_SHARE = 0.01
 def count(spec: ItemsSpec, keys: Keys, submissions: Sequence[Submission]) -> Count:
     sample = structure(spec, keys.planned.head(keys.items))
     if spec.task is Task.SCORES:
-        given = rows_by_model(keys.scores)
+        given = rows_by(keys.scores, "model")
     else:
         given = in_force(spec, submissions, keys.planned)
     names = [model for model in spec.models if model not in spec.functions]
@@ -109,7 +110,7 @@ def size_blind(spec: ItemsSpec, content: bytes | None, inputs: Data) -> Sizing:
         items: pl.DataFrame | None = keys.planned.head(keys.items)
         warnings += overlap_sentences(keys.overlap)
         if spec.task is Task.SCORES:
-            given = rows_by_model(keys.scores).values()
+            given = rows_by(keys.scores, "model").values()
             seeds += (rows["seed"].n_unique() for rows in given)
             repeats = max(len(own) // own.n_unique([PLACE, "seed"]) for own in given)
     else:

@@ -189,15 +189,6 @@ def require_few_seeds(rows: pl.DataFrame, declared: Declared) -> None:
     require_within("The number of seeds", rows["seed"].n_unique(), MOST_SEEDS, hint)
 
 
-def rows_by_model(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    runs = rows["model"].rle().struct.unnest()
-    if len(runs) > runs["value"].n_unique():
-        return {str(key[0]): own for key, own in rows.partition_by("model", as_dict=True).items()}
-    # Slices share their memory, which counts with millions of rows.
-    starts = runs["len"].cum_sum() - runs["len"]
-    return {model: rows.slice(at, n) for (n, model), at in zip(runs.rows(), starts, strict=True)}
-
-
 def places(rows: pl.DataFrame, items: pl.DataFrame) -> pl.Series:
     """Return each row's place among the items, or null.
 

@@ -7,11 +7,12 @@ import polars as pl
 
 from foreseal.evaluators.interface import LateRows
 from foreseal.evaluators.items.facts import Fate
-from foreseal.evaluators.items.layouts import ATTEMPT_KEY, PLACE, places, rows_by_model
+from foreseal.evaluators.items.layouts import ATTEMPT_KEY, PLACE, places
 from foreseal.evaluators.items.spec import ItemsSpec
 from foreseal.evaluators.items.submissions import VALUE, group_rows
 from foreseal.stats.answers import Answers, Sample, item_values, predicted_classes
 from foreseal.study.opened import Submission
+from foreseal.tables.cells import rows_by
 
 CONFIDENCE = "confidence"
 """Of class probabilities, the greatest."""
@@ -72,7 +73,7 @@ def placed(spec: ItemsSpec, content: bytes, items: pl.DataFrame) -> dict[str, pl
             rows = rows.hstack(_condensed(spec, values, rows, items["label"]))
         else:
             rows = rows.hstack(values.collect())
-    return rows_by_model(rows)
+    return rows_by(rows, "model")
 
 
 def _condensed(

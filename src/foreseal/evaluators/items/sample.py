@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from foreseal.evaluators.items.accounting import Account, account
 from foreseal.evaluators.items.facts import Fate
 from foreseal.evaluators.items.holdout import Holdout
-from foreseal.evaluators.items.layouts import PLACE, rows_by_model
+from foreseal.evaluators.items.layouts import PLACE
 from foreseal.evaluators.items.predictions import CONFIDENCE
 from foreseal.evaluators.items.settings import Pooling, Task
 from foreseal.evaluators.items.spec import ItemsSpec
@@ -21,6 +21,7 @@ from foreseal.stats.answers import NO_CLASS, Answers, Sample
 from foreseal.stats.inference import Floats
 from foreseal.stats.means import members
 from foreseal.stats.ranking import Flags, Ints
+from foreseal.tables.cells import rows_by
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _numbered(names: pl.Series) -> Ints:
 def answered(holdout: Holdout, predictions: Mapping[str, pl.DataFrame] | None = None) -> Answered:
     """Account for every model's rows: its scores, or its `predictions` with their places."""
     spec, items = holdout.spec, holdout.items
-    given = rows_by_model(holdout.scores) if predictions is None else predictions
+    given = rows_by(holdout.scores, "model") if predictions is None else predictions
     sample, classes = structure(spec, items), _classes(holdout, given)
     if spec.task is Task.MULTICLASS:
         labels = items["label"].cast(pl.Enum(classes)).to_physical().to_numpy()

@@ -18,7 +18,7 @@ from foreseal.evaluators.items.design import measured
 from foreseal.evaluators.items.facts import Overlap
 from foreseal.evaluators.items.holdout import Holdout, read_items
 from foreseal.evaluators.items.labels import glimpse_labels, read_labels
-from foreseal.evaluators.items.layouts import KEY, PLACE, rows_by_model
+from foreseal.evaluators.items.layouts import KEY, PLACE
 from foreseal.evaluators.items.marks import marks_of
 from foreseal.evaluators.items.scores import read_scores
 from foreseal.evaluators.items.settings import Task
@@ -31,7 +31,7 @@ from foreseal.study.artifacts import ItemSet
 from foreseal.study.contract import Contract, Span
 from foreseal.study.names import within
 from foreseal.study.opened import Data
-from foreseal.tables.cells import by_distinct
+from foreseal.tables.cells import by_distinct, rows_by
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _of_scores(spec: ItemsSpec, rows: pl.DataFrame, item: pl.Expr) -> pl.DataFra
     Another table may hold an item's repeats or their mean, so each is a series of its own.
     """
     parts: list[pl.DataFrame] = []
-    for (model, own), column in product(rows_by_model(rows).items(), spec.score_columns):
+    for (model, own), column in product(rows_by(rows, "model").items(), spec.score_columns):
         name = model if column == column_of(spec.primary) else f"{model} {column}"
         values = own.select("seed", "repeat", item=item, value=column).drop_nulls("value")
         means = values.group_by("item", maintain_order=True).agg(pl.mean("value"))
