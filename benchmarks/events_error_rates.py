@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.harness import QUICK
+from benchmarks.harness import QUICK, table_of_shares
 from foreseal.evaluators.events.adverse_unit import with_adverse_unit
 from foreseal.evaluators.shared import family
 from foreseal.evaluators.shared.claims import Hypothesis
@@ -157,11 +157,7 @@ def over_series(scenario, event_series, studies, **options):
 def main():
     studies = 200 if QUICK else 8_000
     print(f"Share of {studies:,} studies that end as eligible, by test days with an event\n")
-    print("| scenario |", " | ".join(map(str, EVENT_DAYS)), "|")
-    print("|---|" + "---:|" * len(EVENT_DAYS))
-
-    def row(name, shares):
-        print(f"| {name} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
+    row = table_of_shares("scenario", EVENT_DAYS)
 
     found = []
     for scenario in SCENARIOS:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.forecast import study
-from benchmarks.harness import QUICK
+from benchmarks.harness import QUICK, table_of_shares
 from foreseal.evaluators.forecast import EVALUATOR
 from foreseal.evaluators.forecast.adverse_origin import adverse_origin
 from foreseal.evaluators.forecast.spec import ForecastSpec
@@ -89,11 +89,7 @@ def eligible_share(tests, **decision):
 def main():
     studies = 100 if QUICK else 4_000
     print(f"Share of {studies:,} studies that end as eligible, by blocks of {BLOCK} days\n")
-    print("| The candidate's loss |", " | ".join(map(str, BLOCKS)), "|")
-    print("|---|" + "---:|" * len(BLOCKS))
-
-    def row(name, shares):
-        print(f"| {name} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
+    row = table_of_shares("The candidate's loss", BLOCKS)
 
     def shares(scenario, claim="better", **decision):
         return [eligible_share(simulate(scenario, n, studies, claim), **decision) for n in BLOCKS]

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,3 +65,14 @@ def report(work: str, ours: Timing, peer: str = "", theirs: Timing | None = None
     beside = f"{peer}: {theirs.seconds:.3f} s" if theirs else ""
     ratio = f"{theirs.seconds / ours.seconds:.2f}x" if theirs else ""
     print(f"| {work} | {ours.seconds:.3f} s | {memory} | {beside} | {ratio} |", flush=True)
+
+
+def table_of_shares(title: str, sizes: Sequence[int]) -> Callable[[str, Iterable[float]], None]:
+    """Print a table's head, and return the function that prints a row of it."""
+    print(f"| {title} |", " | ".join(map(str, sizes)), "|")
+    print("|---|" + "---:|" * len(sizes))
+
+    def row(name: str, shares: Iterable[float]) -> None:
+        print(f"| {name} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
+
+    return row

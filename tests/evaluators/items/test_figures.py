@@ -38,17 +38,6 @@ def test_tallies_curves_and_strata_reach_the_page_and_replay(tmp_path):
     assert "passed" in study.audit()
 
 
-def test_the_tally_of_models_that_seldom_differ_stays_private(tmp_path):
-    labels, predictions = binary()
-    new = predictions.filter(model="new")
-    flipped = pl.when(pl.col("item") == "q0000").then(1 - pl.col("score")).otherwise("score")
-    study = Study(tmp_path, document("binary", ["accuracy"]), outcomes=labels)
-    result = study.result(pl.concat([new, new.with_columns(model=pl.lit("old"), score=flipped)]))
-    assert result["details"]["tallies"][0]["tied"] == 199
-    public = study("show", study.name, "--json", env={"FORESEAL_STATE": tmp_path / "other"}).json
-    assert (public["details"]["tallies"], list(public["details"]["curves"])) == ([], ["new"])
-
-
 def lacking(table, **items):
     gone = ((pl.col("model") == name) & pl.col("item").is_in(own) for name, own in items.items())
     return table.filter(~pl.any_horizontal(gone))

@@ -171,9 +171,11 @@ def test_labels_that_two_models_would_give_away_stay_private(tmp_path):
     study = Study(tmp_path, document("binary", ["accuracy"]), outcomes=labels)
     result = study.result(pl.concat([new, new.with_columns(model=pl.lit("old"), score=flipped)]))
     assert abs(result["tests"][0]["estimate"]) == 1 / 200
+    assert result["details"]["tallies"][0]["tied"] == 199
     public = study("show", study.name, "--json", env={"FORESEAL_STATE": tmp_path / "other"}).json
     assert public["tests"][0]["estimate"] is None
     assert values(public, "old") == {}
+    assert (public["details"]["tallies"], list(public["details"]["curves"])) == ([], ["new"])
 
 
 def test_a_custodian_runs_a_sealed_test_set(tmp_path):

@@ -50,7 +50,6 @@ class OutputType(Struct, frozen=True):
 
 
 class About(Struct, frozen=True):
-    target_id: str | None = None
     target_name: str | None = None
     target_keys: dict[str, Any] | None = None
     target_type: str | None = None
