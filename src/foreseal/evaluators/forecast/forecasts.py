@@ -389,6 +389,23 @@ def count_unplaced(archive: Archive, origins: Times, batch: Logged) -> int:
     return sum(rows["cell"].null_count() for rows in _in_parts(archive, origins, None, batch))
 
 
+class _Places:
+    """Finds cells among some names. A cast to an Enum would read every name for every part."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        # The codes keep their meaning only while these categories are held.
+        self._names = pl.Series(names, dtype=pl.Categorical)
+        codes = self._names.to_physical().to_numpy()
+        places = np.full(int(codes.max(initial=0)) + 2, -1)
+        places[codes] = np.arange(len(codes))
+        self._places = pl.Series(places).replace(-1, None)
+
+    def of(self, cells: pl.Series) -> pl.Series:
+        """Return each cell's place, or null."""
+        codes = cells.cast(pl.Categorical).to_physical().clip(upper_bound=len(self._places) - 1)
+        return self._places.gather(codes).alias(cells.name)
+
+
 def _in_parts(
     archive: Archive, origins: Times, models: Sequence[str] | None, batch: Logged
 ) -> Iterator[pl.DataFrame]:
@@ -396,14 +413,14 @@ def _in_parts(
 
     The cell is null off the grid. Without `models`, only whether it is null has a meaning.
     """
-    spec, series = archive.spec, pl.Enum(archive.series)
+    spec, series = archive.spec, _Places(archive.series)
     if spec.protocol.series is None and len(archive.series) == 1:
         whole = pl.concat(read() for read in batch.parts)
         batch = Logged.of(_as_lone_series(spec, archive.series[0], whole))
 
     def locate(read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
         rows = read()
-        names = pl.Enum(models or rows["model"].unique().to_list())
+        names = _Places(models or rows["model"].unique().to_list())
         return _checked(spec, _in_cells(archive, origins, names, series, rows))
 
     return in_order(locate, batch.parts)
@@ -420,13 +437,13 @@ def _as_lone_series(spec: ForecastSpec, name: str, rows: pl.DataFrame) -> pl.Dat
 
 
 def _in_cells(
-    archive: Archive, origins: Times, models: pl.Enum, series: pl.Enum, rows: pl.DataFrame
+    archive: Archive, origins: Times, models: _Places, series: _Places, rows: pl.DataFrame
 ) -> pl.DataFrame:
     spec = archive.spec
     rows = rows.with_columns(
         positions(spec.calendar, pl.col(pl.Datetime)),
-        _places(rows["model"], models),
-        _places(rows["series"], series),
+        models.of(rows["model"]),
+        series.of(rows["series"]),
         name="model",
     )
     origin = pl.col("origin_at")
@@ -461,13 +478,6 @@ def _in_cells(
         cell=cell,
         reason=reason.cast(pl.Int8),
     )
-
-
-def _places(cells: pl.Series, names: pl.Enum) -> pl.Series:
-    """Return each cell's place among the names, or null. Stored rows come in runs of one name."""
-    given, lengths = runs_of(cells)
-    places = given.cast(pl.String).cast(names, strict=False).to_physical().cast(pl.Int64)
-    return places.gather(np.arange(len(given), dtype=np.uint32).repeat(lengths))
 
 
 def late_causes(
