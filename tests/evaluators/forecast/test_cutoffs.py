@@ -6,10 +6,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.findings import recorded_forecast
-from support.forecasting import FIRST, HOUR, at, contract, evaluate, noisy, one, vintage, walk
+from support.forecasting import (
+    FIRST,
+    HOUR,
+    LEVELS,
+    at,
+    contract,
+    evaluate,
+    noisy,
+    one,
+    submission,
+    vintage,
+    walk,
+)
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.forecast import EVALUATOR
+from foreseal.evaluators.forecast import EVALUATOR, packing
 from foreseal.study.facts import discrepancies
 from foreseal.study.opened import Data
 from foreseal.study.settings import Exclusion
@@ -48,6 +60,40 @@ def test_a_cutoff_scores_the_latest_revision_known_by_then(season, hour):
     skill = one(season.scores, model="new", metric="skill", cutoff=at(hour))
     assert (raw["value"], raw["n"]) == (pytest.approx(new), count)
     assert (skill["value"], skill["rank"]) == (pytest.approx(1 - new / old), 1)
+
+
+def test_interval_scores_follow_each_revision_and_withdrawal(tmp_path):
+    hours = range(100, 112)
+    withdrawn = FINAL.filter(time=FIRST + 60 * HOUR).with_columns(
+        value=pl.lit(None, pl.Float64), available_at=FIRST + 105 * HOUR
+    )
+    releases = pl.concat([RELEASES, withdrawn])
+    terms = contract(protocol={"cutoff_schedule": list(map(at, hours)), "primary": "wis"})
+    found = evaluate(tmp_path, terms, releases, NEW, OLD)
+    errors = {level: pl.col("value") - pl.col(f"q{level * 100:.0f}") for level in LEVELS}
+    pinballs = [error * (level - (error < 0)) for level, error in errors.items()]
+    for hour in hours:
+        known = releases.filter(pl.col("available_at") <= FIRST + hour * HOUR)
+        actual = known.unique(["series", "time"], keep="last").rename({"time": "target_at"})
+        scored = NEW.join(actual.drop_nulls(), on=["series", "target_at"])
+        by_horizon = scored.group_by(pl.col("target_at") - pl.col("origin_at"))
+        wis = by_horizon.agg(wis=2 * pl.mean_horizontal(pinballs).mean())["wis"].mean()
+        row = one(found.scores, model="new", metric="wis", cutoff=at(hour))
+        assert (row["value"], row["n"]) == (pytest.approx(wis, rel=1e-12), len(scored))
+
+
+def test_late_rows_are_recorded_alike_when_read_in_parts(tmp_path, monkeypatch):
+    terms = contract(protocol={"timing": "prospective", "cutoff_schedule": [at(80), at(200)]})
+
+    def records():
+        late = submission(terms, NEW, FIRST + 50 * HOUR)
+        found = evaluate(tmp_path, terms, RELEASES, late, OLD, analyses=slice(1))
+        return found.details["published_before_logging"], found.attempts
+
+    whole = records()
+    monkeypatch.setattr(packing, "_PART_ROWS", 37)
+    assert len(whole[0]) == 2
+    assert records() == whole
 
 
 def test_the_first_release_can_be_registered(tmp_path):

@@ -120,30 +120,33 @@ class Archive:
         self.ends = self._starts = np.zeros(len(series), np.int64)
         """What turns each series' times here into real positions, when added."""
         times = positions(spec.calendar, pl.col(pl.Datetime))
-        position = pl.col("series").cast(pl.Enum(series), strict=False).to_physical()
+        names, lengths = runs_of(outcomes["series"])
+        places = names.cast(pl.String).cast(pl.Enum(series), strict=False).to_physical()
+        position = places.gather(np.arange(len(names), dtype=np.uint32).repeat(lengths))
         if spec.from_end:
             extents = extents_of(outcomes) if extents is None else extents
             self._starts, self.ends = bounds(spec, extents, series)
-            times -= pl.lit(pl.Series(self.ends)).gather(position)
+            times -= pl.lit(pl.Series(self.ends).gather(position))
         earliest = EARLIEST if whole else spec.reads_from
         self.holds_returns = spec.protocol.units.outcomes is Unit.LOG_RETURN
         # At a horizon of zero the origin's own value is a target, so no model may see it.
         delay = int(0 in spec.horizons)
         frame = (
-            outcomes.with_columns(times, position=position)
+            outcomes.drop("series")
+            .with_columns(times, position=position)
             .filter(pl.col("position").is_not_null(), pl.col("time") >= earliest)
             .with_columns(visible_at=pl.max_horizontal("available_at", pl.col("time") + delay))
         )
-        self._times, time_ranks = _ranked(frame["time"].to_numpy())
-        keys = frame["position"].to_numpy().astype(np.int64) * len(self._times) + time_ranks
+        self._times, keys = _ranked(frame["time"].to_numpy())
+        keys += np.multiply(frame["position"].to_numpy(), len(self._times), dtype=np.int64)
         if not (keys[1:] > keys[:-1]).all():
             order = np.lexsort((frame["available_at"].to_numpy(), keys))
             frame, keys = frame[order], keys[order]
         self.frame = frame
         is_next = np.diff(keys, prepend=-1) > 0
-        self._keys, outcome_of_row = keys[is_next], is_next.cumsum() - 1
+        self._revised = not is_next.all()
+        self._keys = keys[is_next] if self._revised else keys
         self._scales: tuple[Times, Scales] | None = None
-        self._revised = len(self._keys) < len(keys)
 
         self._by_horizon = []
         if "horizon" in outcomes.columns:
@@ -155,14 +158,16 @@ class Archive:
 
         # One more row, known at no time, stands for every outcome that the vintage lacks.
         values = on_scale(frame["value"].to_numpy(), spec.scale, spec.protocol.units.outcomes)
-        values = np.where(np.isfinite(values), values, np.nan)
         self._values = np.append(values, np.nan)
+        is_unknown = ~np.isfinite(self._values)
+        self._values[is_unknown] = np.nan
         self._known_at = np.append(frame["available_at"].to_numpy(), LATEST + 1)
-        self._outcome_of_row = np.append(outcome_of_row, len(self._keys))
-        self._first_rows = np.full(len(self._keys) + 1, len(keys))
-        valued = np.flatnonzero(~np.isnan(values))
-        np.minimum.at(self._first_rows, outcome_of_row[valued], valued)
+        self._first_rows = np.arange(len(keys) + 1)
+        self._first_rows[is_unknown] = len(keys)
         if self._revised:
+            is_next = np.append(is_next, True)
+            self._first_rows = np.minimum.reduceat(self._first_rows, np.flatnonzero(is_next))
+            self._outcome_of_row = is_next.cumsum() - 1
             self._moments, ranks = _ranked(self._known_at)
             self._publication_keys = self._outcome_of_row * len(self._moments) + ranks
 

@@ -109,7 +109,8 @@ def _requests(archive: Archive, origins: Times) -> Iterator[tuple[Json, list[int
     calendar = archive.spec.calendar
     real = pl.col("time") + pl.lit(pl.Series(archive.ends)).gather(pl.col("position"))
     time = as_given(calendar, instants(calendar, real)).to_physical()
-    rows = frame.select("series", time, "value", "position", "visible_at")
+    names = pl.Series("series", archive.series, pl.String).gather(frame["position"])
+    rows = frame.select(names, time, "value", "position", "visible_at")
     # Series that end together share their origin and targets, which are sent once.
     shifts, clock = np.unique(archive.ends, return_inverse=True)
     reached = origins[:, None, None] + shifts[:, None] + np.array([0, *archive.spec.horizons])
