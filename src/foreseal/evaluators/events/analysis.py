@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
-from msgspec import UNSET, convert
+from msgspec import UNSET
 
 from foreseal.evaluators.events.axis import Axis
 from foreseal.evaluators.events.detectors import detect
@@ -13,7 +13,6 @@ from foreseal.evaluators.events.facts import (
     GUARDED,
     NOT_ALWAYS_ALARMING,
     EventsDetails,
-    PeriodSummary,
 )
 from foreseal.evaluators.events.falsification import decision_rule, falsify
 from foreseal.evaluators.events.labels import read_labels
@@ -49,7 +48,7 @@ def evaluate(opened: OpenedPlan) -> Findings:
     tests, rules = _contests(opened, test)
     falsified = list(falsify(test, validation))
     rules += [decision_rule(found) for found in falsified if found.decides]
-    summaries = {name: convert(period.summary(), PeriodSummary) for name, period in periods.items()}
+    summaries = {name: period.summary() for name, period in periods.items()}
     found = Findings(
         verdicts=verdicts(spec.candidates, rules),
         attempts=[test.attempt_row(model) for model in spec.models],

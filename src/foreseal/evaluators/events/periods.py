@@ -6,13 +6,14 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import convert
 from numpy.typing import NDArray
 
 from foreseal.evaluators.events.axis import Axis, joined
+from foreseal.evaluators.events.facts import PeriodSummary
 from foreseal.evaluators.events.labels import MASKED, Labels
 from foreseal.evaluators.events.settings import Unit
 from foreseal.evaluators.shared.family import if_finite
-from foreseal.records import Json
 from foreseal.stats.detection import firsts, runs
 from foreseal.stats.inference import Floats, ratio
 from foreseal.stats.ranking import Flags, Ints
@@ -145,7 +146,7 @@ class Period:
         planned = self.axis.steps_in(self.name)
         return self.masked / planned if planned else None
 
-    def summary(self) -> Json:
+    def summary(self) -> PeriodSummary:
         rows, events = len(self.steps), len(self.onset)
         across = (np.diff(self.steps[self.positive_rows]) > 1) & (np.diff(self.event) == 0)
         start, until = map(format_instant, self.axis.extent(self.name))
@@ -165,7 +166,7 @@ class Period:
         if self.axis.is_named:
             series = self.observed_series
             summary |= {"series": len(series.keys), "event_series": self.with_an_event(series)}
-        return summary
+        return convert(summary, PeriodSummary)
 
 
 def split(labels: Labels, *names: str) -> dict[str, Period]:

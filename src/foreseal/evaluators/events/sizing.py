@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from msgspec import to_builtins
 
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.events.adverse_unit import with_adverse_unit
@@ -74,7 +75,7 @@ def size(spec: EventsSpec, data: Data, *, pilot: bool) -> Sizing:
         return Sizing(facts, warnings=(unchecked, *thin))
 
     estimates: Json = {
-        "periods": {name: period.summary() for name, period in periods.items()},
+        "periods": {name: to_builtins(period.summary()) for name, period in periods.items()},
         "autocorrelation": {lag: value for lag, (_, value) in lagged.items()},
     }
     warnings = tuple(_mask_warnings(periods))

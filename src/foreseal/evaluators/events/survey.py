@@ -122,7 +122,9 @@ def _values(labels: Labels, *, with_test: bool) -> pl.DataFrame:
     if not labels.axis.is_named:
         rows = rows.select(pl.lit("").alias("series"), pl.all())
     return (
-        rows.with_columns(training=joined(training)) if labels.axis.spec.has_own_periods else rows
+        rows.with_columns(training=pl.Series(joined(training)))
+        if labels.axis.spec.has_own_periods
+        else rows
     )
 
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 import polars as pl
-from msgspec import convert
 
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.events.axis import joined, keyed
-from foreseal.evaluators.events.facts import EventsDetails, PeriodSummary
+from foreseal.evaluators.events.facts import EventsDetails
 from foreseal.evaluators.events.labels import MASKED, Labels, read_labels
 from foreseal.evaluators.events.periods import split
 from foreseal.evaluators.events.scoreboard import Scoreboard
@@ -40,7 +39,7 @@ def training_data(spec: EventsSpec, data: Data) -> pl.DataFrame:
         is_train.append(steps < train.stop)
     return keyed(times).with_columns(
         label=pl.Series(joined(values)).replace(MASKED, None),
-        period=pl.when(joined(is_train)).then(pl.lit(TRAIN)).otherwise(pl.lit(VALIDATION)),
+        period=pl.Series([VALIDATION, TRAIN]).gather(joined(is_train).astype(np.uint32)),
     )
 
 
@@ -57,7 +56,7 @@ def score_training(spec: EventsSpec, data: Data, predictions: Predictions) -> Fi
         for model in scores:
             attempts.append(board.attempt_row(model, f"period={name}"))
             blocks += board.score_blocks(model, f"period={name}")
-    summaries = {name: convert(period.summary(), PeriodSummary) for name, period in periods.items()}
+    summaries = {name: period.summary() for name, period in periods.items()}
     details = EventsDetails(periods=summaries)
     return Findings({}, attempts, table_of(blocks), details=details, training=True)
 
