@@ -13,7 +13,7 @@ from support.tables import refusal, utc, written
 
 from foreseal.errors import InvalidInput
 from foreseal.tables import Column, Declared, sources
-from foreseal.tables.reader import public_columns, read_batches, read_table
+from foreseal.tables.reader import public_columns, read_batches, read_table, read_tables
 from foreseal.tables.repeats import drop_repeats
 from foreseal.tables.sources import table_files
 
@@ -311,3 +311,15 @@ def test_damage_never_raises_anything_but_a_refusal(tmp_path_factory, place, jun
 )
 def test_only_what_is_surely_a_header_is_public(tmp_path, name, content, columns):
     assert public_columns(written(tmp_path, {name: content})[name], name) == columns
+
+
+def test_files_that_are_read_together_are_read_as_each_is_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 200)
+    header, _, body = CLEAN.partition("\n")
+    texts = {"empty.csv": f"{header}\n", "long.csv": f"{header}\n{body * 9}", "a.csv": CLEAN}
+    texts |= {"b.csv": CLEAN.replace("06,", "07,"), "c.tsv": CLEAN.replace(",", "\t")}
+    files, declared = written(tmp_path, texts), Declared("vintage")
+    together = {name: table.rows() for name, table, _ in read_tables(files, declared, LAYOUT)}
+    assert [*map(len, together.values())] == [27, 3, 3, 3, 0]
+    for name, path in files.items():
+        assert together[name] == read_table(path, name, declared, LAYOUT).rows()

@@ -16,7 +16,7 @@ from foreseal.tables.declared import Column, Declared, fold
 from foreseal.tables.delimited import read_grids
 from foreseal.tables.headers import Header, NoHeader
 from foreseal.tables.instants import ending_weeks
-from foreseal.tables.reader import read_batches, read_undeclared
+from foreseal.tables.reader import read_batches, read_header, read_undeclared
 from foreseal.tables.structured import arrow_frames
 from foreseal.times import EPOCH
 from foreseal.words import count, listed
@@ -100,7 +100,7 @@ def _header(path: Path, name: str, names: Sequence[str], declared: Declared) -> 
     """Find the line that has any of these columns. No other is surely a header, and so public."""
     layouts = ([Column(_key(0), "text", aliases=(column,))] for column in names)
     try:
-        return next(read_batches({name: path}, replace(declared, columns={}), *layouts)).header
+        return read_header(path, name, replace(declared, columns={}), *layouts)
     except NoHeader:
         return None
 

@@ -69,6 +69,12 @@ def read_tables(
         yield name, batch.typed().drop(FILE), batch.header
 
 
+def read_header(source: Any, name: str, declared: Declared, *layouts: Layout) -> Header:
+    """Return the header of the first layout that fits, without parsing the rows of a text file."""
+    piece = next(_pieces({name: source}, declared, layouts))
+    return piece.dialect.header if isinstance(piece, Block) else piece.header
+
+
 def read_batches(
     sources: Mapping[str, Any], declared: Declared, *layouts: Layout
 ) -> Generator[Batch, None, None]:

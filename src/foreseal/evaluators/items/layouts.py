@@ -18,7 +18,7 @@ from foreseal.tables import Column, Declared
 from foreseal.tables.batch import FILE, ROW
 from foreseal.tables.cells import by_distinct
 from foreseal.tables.declared import fold
-from foreseal.tables.reader import read_batches
+from foreseal.tables.reader import read_batches, read_header
 from foreseal.tables.repeats import describe_repeats, has_repeats
 
 KEY = ("benchmark", "item")
@@ -55,7 +55,7 @@ class Table:
 
     def __init__(self, name: str, source: Any, declared: Declared, *needed: Column) -> None:
         self.name, self._source, self._declared = name, source, declared
-        header = next(read_batches({name: source}, declared, (ITEM[0], *needed))).header
+        header = read_header(source, name, declared, (ITEM[0], *needed))
         self.headers = (*header.names, *header.folder_keys)
         self.unread: list[str] = []
         self._exact = {header.strip(): header for header in self.headers}
