@@ -20,6 +20,7 @@ from foreseal.evaluators.shared.figures import (
     Shares,
     Tag,
     Values,
+    adjusted_remark,
 )
 from foreseal.evaluators.shared.wording import Aim
 from foreseal.records import Word
@@ -29,7 +30,6 @@ from foreseal.report.folding import grouped
 from foreseal.report.marks import mark
 from foreseal.study.findings import Outcome, RuleRow, TestFigures
 from foreseal.study.verdict import Claim, Rule
-from foreseal.words import p_value
 
 _MOST_METRICS = 30
 _MOST_ROWS, _MOST_AT_TOP = 400, 10
@@ -257,7 +257,7 @@ def _row(label: str, cell: _Cell, rule: RuleRow | None, aim: Aim) -> Row:
     if isinstance(cell, RuleRow):
         row = Row(label, _estimate(cell), None, "as its guardrail judged it", pooled)
     else:
-        remark = "blocked" if cell.p_adjusted is None else f"adjusted p {p_value(cell.p_adjusted)}"
+        remark = adjusted_remark(cell.p_adjusted)
         row = Row(label, _estimate(cell), cell.ci, remark, pooled, mark=mark(cell))
     if rule is None or rule.threshold is None:
         return row

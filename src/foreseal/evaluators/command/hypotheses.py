@@ -1,17 +1,17 @@
 """What each registered test claims, and which tests judge which candidate."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.command.settings import Better, CommandSettings, Judging, OwnHypothesis
+from foreseal.evaluators.command.settings import CommandSettings, Judging, OwnHypothesis
 from foreseal.evaluators.shared.claims import Hypothesis, require_coherent
 from foreseal.evaluators.shared.family import Chain, Standard
+from foreseal.evaluators.shared.settings import Better
 from foreseal.study.findings import PlannedTest
 from foreseal.study.verdict import Claim
-from foreseal.words import listed, literal
+from foreseal.words import listed, literal, toml_key
 
 _UNSTATED = OwnHypothesis()
 
@@ -156,4 +156,4 @@ def _only(names: tuple[str, ...]) -> str | None:
 
 
 def _table(name: str) -> str:
-    return f"family.hypotheses.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else literal(name)}"
+    return f"family.hypotheses.{toml_key(name)}"

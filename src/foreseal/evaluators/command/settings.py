@@ -2,14 +2,10 @@
 
 from msgspec import Struct
 
+from foreseal.evaluators.shared.settings import Better
 from foreseal.records import Word
 from foreseal.study import settings
 from foreseal.study.verdict import Claim
-
-
-class Better(Word):
-    HIGHER = "higher"
-    LOWER = "lower"
 
 
 class Judging(Word):

@@ -6,10 +6,11 @@ from dataclasses import replace
 from itertools import product
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.items.settings import Better, Logs, Task
+from foreseal.evaluators.items.settings import Logs, Task
 from foreseal.evaluators.items.spec import METRICS, SCORE, ItemsSpec, column_of
 from foreseal.evaluators.shared.claims import require_coherent
 from foreseal.evaluators.shared.family import pooled_tests, require_small_family
+from foreseal.evaluators.shared.settings import Better
 from foreseal.records import Json
 from foreseal.sandbox.entry_points import require_pinned
 from foreseal.stats.measures import Metric

@@ -19,9 +19,9 @@ from foreseal.evaluators.items.layouts import ITEM, KEY, MODEL, Table
 from foreseal.evaluators.items.lm_eval_logs import run_of
 from foreseal.evaluators.items.logs import Sorted, grouped, overlap
 from foreseal.evaluators.items.runs import Run, partial_run
-from foreseal.evaluators.items.settings import Better
 from foreseal.evaluators.items.spec import SCORE
 from foreseal.evaluators.items.wording import partial_sentences
+from foreseal.evaluators.shared.settings import Better
 from foreseal.tables import Declared
 from foreseal.tables.declared import fold
 from foreseal.tables.reader import read_undeclared

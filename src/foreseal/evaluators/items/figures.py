@@ -16,9 +16,10 @@ from foreseal.evaluators.shared.figures import (
     Shares,
     Shown,
     Table,
+    adjusted_remark,
 )
 from foreseal.study.findings import Findings, TestRow
-from foreseal.words import count, number, p_value
+from foreseal.words import count, number
 
 _MOST_PLOTS, _MOST_OPEN_ROWS = 6, 25
 
@@ -52,7 +53,7 @@ def _by_stratum(spec: ItemsSpec, tests: Sequence[TestRow]) -> Iterator[Estimates
     better = "right" if spec.higher_is_better(spec.primary) else "left"
     for (candidate, comparator), own in list(plotted.items())[:_MOST_PLOTS]:
         rows = [
-            Estimate(_label(test), test.estimate, test.ci, _remark(test))
+            Estimate(_label(test), test.estimate, test.ci, adjusted_remark(test.p_adjusted))
             for test in own
             if test.estimate is not None
         ]
@@ -67,10 +68,6 @@ def _by_stratum(spec: ItemsSpec, tests: Sequence[TestRow]) -> Iterator[Estimates
 
 def _label(test: TestRow) -> str:
     return f"{test.stratum or 'all'} ({count(test.pairs or 0, 'item')})"
-
-
-def _remark(test: TestRow) -> str:
-    return "blocked" if test.p_adjusted is None else f"adjusted p {p_value(test.p_adjusted)}"
 
 
 def _tallies(tallies: Sequence[Tally]) -> Table:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from foreseal.evaluators.shared.settings import Bootstrap
+from foreseal.evaluators.shared.settings import Better, Bootstrap
 from foreseal.records import Word
 from foreseal.study import settings
 
@@ -12,11 +12,6 @@ class Task(Word):
     BINARY = "binary"
     MULTICLASS = "multiclass"
     REGRESSION = "regression"
-
-
-class Better(Word):
-    HIGHER = "higher"
-    LOWER = "lower"
 
 
 class Failures(Word):

@@ -3,7 +3,8 @@
 import re
 from functools import cached_property
 
-from foreseal.evaluators.items.settings import Better, Failures, ItemsSettings, Task
+from foreseal.evaluators.items.settings import Failures, ItemsSettings, Task
+from foreseal.evaluators.shared.settings import Better
 from foreseal.stats.measures import AREAS, LOSSES, OF_CONFUSION, OF_RESIDUALS, Measure, Metric
 from foreseal.study.contract import Contract
 from foreseal.study.settings import Timing

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from foreseal.records import Word
+from foreseal.words import p_value
 
 Point = tuple[float, float | None]
 """Across and up. A missing value leaves a gap."""
@@ -134,6 +135,11 @@ class Cell:
     below: str | None = None
     """A second line."""
     columns: int = 1
+
+
+def adjusted_remark(p_adjusted: float | None) -> str:
+    """Return what a forest plot says beside a test's estimate."""
+    return "blocked" if p_adjusted is None else f"adjusted p {p_value(p_adjusted)}"
 
 
 class Section(Word):

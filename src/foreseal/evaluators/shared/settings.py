@@ -1,9 +1,14 @@
-"""The settings that evaluators which read tables and test predictions have in common."""
+"""The settings that several evaluators have in common."""
 
 from msgspec import Struct
 
 from foreseal.records import Word
 from foreseal.study import settings
+
+
+class Better(Word):
+    HIGHER = "higher"
+    LOWER = "lower"
 
 
 class PValue(Word):
