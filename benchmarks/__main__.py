@@ -13,10 +13,10 @@ TIMINGS = (
     "panel",
     "events",
     "items",
-    "harness_logs",
     "hub",
     "weekly",
     "results",
+    "features",
 )
 
 print(

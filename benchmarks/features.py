@@ -26,7 +26,6 @@ else:
 MODELS = [f"model{number}" for number in range(5)]
 CHECK, REGISTER = "check study.json", "register study.json"
 SUBMIT, RUN, REPORT = "submit models predictions", "run models", "report models -o page.html"
-ALL = [CHECK, REGISTER, SUBMIT, RUN, REPORT]
 CALLS = {
     "init draft.toml --from logs": lambda p: foreseal.draft("draft.toml", "logs"),
     "init season.toml --hub .": lambda p: foreseal.draft_hub("season.toml", "."),
@@ -98,7 +97,7 @@ def clustered_scores(rng, size):
     ).write_csv("outcomes.csv")
     family = {"metrics": ["score", "pass@2"], "subgroups": ["subject"]}
     items.write_study(Path(), MODELS, {"task": "scores", "better": "higher"}, family)
-    return [CHECK, REGISTER, RUN, REPORT]
+    return [REGISTER, RUN, REPORT]
 
 
 def clustered_rankings(rng, size):
@@ -110,7 +109,7 @@ def clustered_rankings(rng, size):
     )
     family = {"metrics": ["roc_auc", "pr_auc"], "subgroups": ["subject"]}
     items.write_study(Path(), MODELS, {"task": "binary"}, family)
-    return ALL
+    return [REGISTER, SUBMIT, RUN]
 
 
 def classes(rng, size):
@@ -125,24 +124,22 @@ def classes(rng, size):
     metrics = ["macro_f1", "mcc", "balanced_accuracy", "top_5_accuracy", "log_loss"]
     family = {"metrics": metrics, "subgroups": ["subject"]}
     items.write_study(Path(), MODELS, {"task": "multiclass", "classes": 20}, family)
-    return ALL
+    return [REGISTER, SUBMIT, RUN]
 
 
 def event_series(rng, size):
-    """Write series of 1,000 hours, each with its own training period and thresholds."""
+    """Write series of 1,000 hours, each with its own training period and files of scores."""
     series, hour = np.indices((size, 1000)).reshape(2, -1)
     labels = (rng.random(size * 200) < 0.03).repeat(5)
     keys = pl.DataFrame({"series": series, "time": hour}).with_columns(
         series=pl.format("pump-{}", "series"),
         time=datetime(2020, 1, 1, tzinfo=UTC) + pl.duration(hours="time"),
     )
-    write_tables(
-        keys.with_columns(label=labels.astype(np.int8)),
-        pl.concat(
-            keys.with_columns(model=pl.lit(model), score=rng.normal(2 * labels).round(4))
-            for model in MODELS[:3]
-        ),
-    )
+    keys.with_columns(label=labels.astype(np.int8)).write_csv("outcomes.csv")
+    Path("predictions").mkdir()
+    for model in MODELS[:3]:
+        for (name,), rows in keys.with_columns(score=rng.normal(2 * labels)).group_by("series"):
+            rows.write_csv(f"predictions/{model}_{name}.csv", float_precision=4)
     protocol = {
         "evaluator": "events",
         "step": "1h",
@@ -150,7 +147,7 @@ def event_series(rng, size):
         "bootstrap": {"over": "series", "seed": 1},
     }
     write_study(protocol, {"metrics": ["event_recall", "roc_auc"]}, {}, MODELS[:3])
-    return ALL
+    return [CHECK, REGISTER, SUBMIT, RUN]
 
 
 def leaderboard(rng, size):
@@ -198,7 +195,7 @@ def later_data(rng, size):
     yield from ("rehearse study.json", REGISTER)
     ids = "P" + pl.int_range(size).cast(str).str.zfill(8)
     pl.select(id=ids, arm=rng.choice(["a", "b"], size), **columns).write_csv("outcomes.csv")
-    yield from ("vintage models", RUN, REPORT)
+    yield from ("vintage models", RUN)
 
 
 def claims(rng, size):
@@ -206,7 +203,7 @@ def claims(rng, size):
     write_analysis([f"test{number}" for number in range(size)], {})
     pl.DataFrame({"x": rng.random(100)}).write_csv("outcomes.csv")
     documents = [f"report models -o plan.{suffix}" for suffix in ("md", "docx", "pdf")]
-    return [CHECK, REGISTER, *documents, RUN, "show models", REPORT]
+    return [REGISTER, *documents, RUN, REPORT]
 
 
 def hub_set_up(rng, size):
@@ -234,8 +231,7 @@ def hub_set_up(rng, size):
     yield from ("init season.toml --hub .", REGISTER, "submit hub model-output --dry-run")
     first = datetime.now(UTC).date() + 2 * hub.WEEK
     configure(first)
-    foreseal.draft_hub("next.toml", ".")
-    yield "register next.toml"
+    foreseal.Project("registry").register(foreseal.draft_hub("next.toml", ".").path)
     yield f"round next {first} --reason Holiday --cancel"
 
 
@@ -266,7 +262,7 @@ def distribution(rng, size, kind, ids, values, primary, **settings):
         "bootstrap": {"block": 4, "seed": 1},
     }
     write_study(protocol, {}, {})
-    return ALL[1:]
+    return [REGISTER, SUBMIT, RUN]
 
 
 def pmf(rng, size):
@@ -303,7 +299,7 @@ def calendar(rng, size, step, times, horizons, **settings):
         "bootstrap": {"block": horizons, "seed": 1},
     }
     write_study(protocol | settings, {}, {}, ["persistence", *MODELS[:2]])
-    return ALL
+    return [CHECK, REGISTER, SUBMIT, RUN]
 
 
 def months(rng, size):
@@ -322,13 +318,13 @@ FEATURES = {
     inspect_json: (1000, "samples"),
     inspect_eval: (1000, "samples"),
     clustered_scores: (10_000, "items"),
-    clustered_rankings: (10_000, "items"),
+    clustered_rankings: (5000, "items"),
     classes: (5000, "items"),
     event_series: (100, "series"),
-    leaderboard: (10, "studies"),
-    later_data: (100_000, "rows"),
-    claims: (300, "tests"),
-    hub_set_up: (5, "locations"),
+    leaderboard: (5, "studies"),
+    later_data: (20_000, "rows"),
+    claims: (500, "tests"),
+    hub_set_up: (1, "locations"),
     pmf: (50, "locations"),
     cdf: (20, "locations"),
     samples: (5, "locations"),
