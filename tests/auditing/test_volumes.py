@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from released.harness import RELEASES
 from support import needs
 from support.authority import Authority, ssh_key
 from support.cli import foreseal
@@ -88,6 +89,11 @@ def test_lines_count_towards_the_limit_on_entries(long, monkeypatch):
     env = {"FORESEAL_STATE": long.parent / "state"}
     refusal = foreseal("bundle", "trial", "-o", "more.zip", cwd=long, env=env, expect=2)
     assert "The bundle's entries" in refusal.err
+
+
+def test_a_long_log_of_format_1_needs_no_volumes(tmp_path, monkeypatch):
+    monkeypatch.setattr("foreseal.store.volumes.FOLDER_ENTRIES", 2)
+    assert audit(RELEASES[0].unpack("signed", tmp_path).folder / "bundles/trial.zip").passed
 
 
 def test_the_pages_commands_check_volumes_without_foreseal(lab, tmp_path, monkeypatch):

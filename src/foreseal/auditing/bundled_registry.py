@@ -27,8 +27,8 @@ class BundledRegistry:
         """The entries of the volume that was read last."""
 
     def keys(self, folder: str) -> list[str]:
-        start, every = f"{folder}/", dict.fromkeys([*self._volume_of, *self._files])
-        return [key for key in every if key.startswith(start)]
+        files = [key for key in self._files if key.startswith(f"{folder}/")]
+        return list(self._volume_of | dict.fromkeys(files)) if folder == "log" else files
 
     def exists(self, key: str) -> bool:
         return self._find(key) is not None

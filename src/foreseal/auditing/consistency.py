@@ -103,7 +103,7 @@ def _small_integer(text: str) -> int:
 
 _decode_plain = json.JSONDecoder(
     parse_float=_not_plain, parse_constant=_not_plain, parse_int=_small_integer
-).decode
+).raw_decode
 
 
 def _plainly_canonical(raw: bytes) -> Any:
@@ -113,7 +113,7 @@ def _plainly_canonical(raw: bytes) -> Any:
     sorted compact JSON. The rfc8785 package takes ten times as long to say so.
     """
     try:
-        document = _decode_plain(raw.decode("ascii"))
+        document, _ = _decode_plain(raw.decode("ascii"))
         return document if msgspec.json.encode(document, order="sorted") == raw else None
     except (ValueError, RecursionError):
         return None
