@@ -178,7 +178,8 @@ class Auditor:
         log = (e.key for e in history.log.entries) if first_format else in_volumes(history.log)
         expected = {HEAD, *content, *signatures, *log}
         pins = _pins(registry, content)
-        expected |= {data_key(digest) for files in pins for digest in files.values()}
+        groups = (files for one in pins for files in msgspec.structs.astuple(one))
+        expected |= {data_key(digest) for files in groups for digest in files.values()}
         foreign = self._foreign({REGISTRY + key for key in expected} | extracts)
         summary = "the bundle holds nothing that its log does not account for"
         yield outcome(Step.CONTENTS, foreign, summary)
@@ -241,12 +242,13 @@ class Auditor:
         return outcome(Step.DERIVED, problems, summary)
 
     def _replay_check(
-        self, registry: Registry, history: History, studies: list[str], pins: list[Digests]
+        self, registry: Registry, history: History, studies: list[str], pins: list["_Pins"]
     ) -> Check:
-        supplied = compare_supplied(self.data, pins)
+        given = [files for one in pins for files in (one.outcomes, one.inputs, one.files)]
+        supplied = compare_supplied(self.data, given, [one.outputs for one in pins])
         if supplied.problems:
             return outcome(Step.REPLAY, supplied.problems, "")
-        held = PinnedBytes(registry, known=supplied.paths)
+        held = PinnedBytes(registry, known=supplied.paths, listings=supplied.listings)
         replayer = Replayer(
             held, history, self.run_code, self.identity, self._unpack_extract, cache(self.confirm)
         )
@@ -348,10 +350,9 @@ class _Pins(msgspec.Struct):
     outputs: Digests = {}
 
 
-def _pins(registry: Registry, content: list[str]) -> list[Digests]:
+def _pins(registry: Registry, content: list[str]) -> list[_Pins]:
     objects = (key for key in content if key.startswith("objects/"))
-    pins = (read_record(registry.read_checked(key), _Pins, key) for key in objects)
-    return [files for one in pins for files in msgspec.structs.astuple(one) if files]
+    return [read_record(registry.read_checked(key), _Pins, key) for key in objects]
 
 
 def _extracts(history: History, studies: list[str]) -> set[str]:

@@ -9,6 +9,7 @@ from foreseal.gate.steps.bundle import extract_name
 from foreseal.records import Json
 from foreseal.report.dossier import Dossier
 from foreseal.store.registry import Registry, data_key, file_key, object_key
+from foreseal.study.aliases import without_listings, written_path
 from foreseal.study.entries import Opening, ResultEntry
 from foreseal.study.history import History
 from foreseal.times import format_instant
@@ -85,7 +86,9 @@ def _descriptions(dossier: Dossier) -> Iterator[tuple[str, str]]:
             for part, digest in plan.binding.tables.items():
                 yield object_key(digest), f"The {part} of {plan.label}"
             yield from ((file_key(digest), name) for name, digest in plan.stored_files.items())
-            yield from ((data_key(digest), name) for name, digest in plan.vintage.files.items())
+            for name, digest in without_listings(plan.vintage.files).items():
+                path = written_path(name)
+                yield data_key(digest), name if path == name else f"A file of {path}"
     for result in dossier.results:
         yield object_key(result.digest), f"The result at entry {result.entry}"
         if result.findings:

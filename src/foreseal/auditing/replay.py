@@ -22,6 +22,7 @@ from foreseal.registered.pinned_bytes import PinnedBytes
 from foreseal.registered.plans import Plan, load_plan
 from foreseal.registered.results import PRIVATE_TABLES, Results
 from foreseal.registered.submissions import load_submissions
+from foreseal.study.aliases import written_path
 from foreseal.study.artifacts import Digests, ResultArtifact, Vintage
 from foreseal.study.contract import WHOLE_RESULT
 from foreseal.study.entries import Opening, ResultEntry, Unsealing
@@ -267,7 +268,8 @@ class Replayer:
     def _require_at_hand(self, files: Digests, remedy: str) -> None:
         for name, digest in files.items():
             if not any(self.held.openers(name, digest)):
-                raise NotReplayable(f"{name} ({digest[:12]}) is not at hand; {remedy}")
+                what = f"{written_path(name)} ({digest[:12]})"
+                raise NotReplayable(f"{what} is not at hand; {remedy}")
 
 
 def _unsealed(vintage: Vintage, staged: Data, key: Path) -> Data:

@@ -3,6 +3,7 @@
 import platform
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,13 +12,14 @@ from foreseal.errors import Failed, ForesealError, Mismatch, Refused
 from foreseal.gate.full_disk import digests_of_outputs, free_reserve, log_end
 from foreseal.gate.push import PushRejected
 from foreseal.gate.session import Draft, Session
+from foreseal.registered.listings import keep_listing, pin_names
 from foreseal.registered.plans import Plan
 from foreseal.registered.results import Results
 from foreseal.sandbox.failures import blind_account, last_words
 from foreseal.sandbox.leftovers import Leftovers, is_shared
 from foreseal.sandbox.tripwire import Strayed
 from foreseal.store.registry import Content
-from foreseal.study.artifacts import FailureArtifact, ResultArtifact
+from foreseal.study.artifacts import Digests, FailureArtifact, ResultArtifact
 from foreseal.study.blind import Blind, What
 from foreseal.study.entries import Ending, FailureEntry, Opening, Purpose, ResultEntry, Unsealing
 from foreseal.study.findings import Findings, as_exploratory
@@ -43,13 +45,14 @@ def record_result(
     content, stored = Content(), results.split(plan, opening, findings, scratch)
     if plan.design.result_file:
         content.add_file(findings.outputs[plan.design.result_file].read_bytes())
+    digests = digests_of_outputs(stored.outputs)
     artifact = ResultArtifact(
         plan=opening.plan,
         opening=opening.digest,
         verdicts=findings.verdicts,
         interim=findings.interim,
         findings=content.add_file(stored.public),
-        outputs=digests_of_outputs(stored.outputs),
+        outputs=_pin_outputs(session, stored.outputs, digests),
         software=_software(),
     )
     draft = ResultEntry(
@@ -59,9 +62,21 @@ def record_result(
         result=content.add_object(artifact),
         verdicts=dict(Counter(findings.verdicts.values())),
     )
-    entry = log_end(session, Draft(draft, content), stored.outputs, artifact.outputs)
+    entry = log_end(session, Draft(draft, content), stored.outputs, digests)
     assert isinstance(entry, ResultEntry)
     return entry
+
+
+def _pin_outputs(session: Session, outputs: Mapping[str, Path], digests: Digests) -> Digests:
+    """Give aliases to the files that users' code wrote, since it may name them after its data."""
+    ours = [name for name in outputs if not name.startswith("files/")]
+    paths = {name: str(path) for name, path in outputs.items()}
+    pins, listings = pin_names(paths, digests, [*ours, "files"])
+    # The end must be logged even on a full disk, and an export can number the files instead.
+    with suppress(OSError):
+        for listing in listings.values():
+            keep_listing(session.state, listing)
+    return pins
 
 
 def watch_leftovers(
@@ -118,12 +133,12 @@ def record_failure(
     ending = Ending.BLIND if account else Ending.SEEN
     if isinstance(error, PushRejected):
         ending = Ending.UNOPENED
-    content = Content()
+    content, digests = Content(), digests_of_outputs(outputs)
     artifact = FailureArtifact(
         opening=opening.digest,
         error=type(error).__name__,
         record=error.record if isinstance(error, RunFailed) else {},
-        outputs=digests_of_outputs(outputs),
+        outputs=_pin_outputs(session, outputs, digests),
         account=account,
     )
     entry = FailureEntry(
@@ -133,7 +148,7 @@ def record_failure(
         failure=content.add_object(artifact),
         ending=ending,
     )
-    log_end(session, Draft(entry, content), outputs, artifact.outputs)
+    log_end(session, Draft(entry, content), outputs, digests)
     if account:
         return _shown_blind(session, plan, opening, account, error)
     hint = f"the attempt is on record; `foreseal export {opening.study} -o DIR` has its logs"

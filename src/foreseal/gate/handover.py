@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 from foreseal.errors import Mismatch
 from foreseal.gate.session import Session
-from foreseal.registered.files import on_disk
+from foreseal.registered.files import locate, on_disk
+from foreseal.registered.pinned_bytes import pinned_bytes
 from foreseal.registered.plans import Plan, load_plan_unless_lost
 from foreseal.registered.results import Results
 from foreseal.registered.rounds import contract_at
 from foreseal.registered.study_file import Part, Spec
 from foreseal.registered.submissions import load_submissions
-from foreseal.registered.worktree import find_study_file
 from foreseal.store.canonical import canonical_bytes
 from foreseal.store.registry import Registry
+from foreseal.study.aliases import written_paths
 from foreseal.study.entries import Confinement, Opening
 from foreseal.study.history import History
 from foreseal.study.names import fixed_part, portable_name
@@ -85,12 +86,14 @@ def holdouts_here(session: Session, history: History, handed: Collection[str]) -
         plan = load_plan_unless_lost(session.registry, history, entry)
         if plan is None:
             continue
-        files = {
-            name: digest for name, digest in plan.vintage.outcomes.items() if digest not in handed
-        }
-        found += [session.state.data_path(digest) for digest in files.values()]
-        if study_file := find_study_file(session, history, plan.binding):
-            found += [on_disk(study_file.parent, name) for name in files]
+        pins, held = plan.vintage.outcomes, pinned_bytes(session, history, plan.binding)
+        found += [session.state.data_path(d) for d in pins.values() if d not in handed]
+        if study_file := held.study_file:
+            try:
+                names = [name for name, digest in held.named(pins).items() if digest not in handed]
+            except Mismatch:
+                names = list(locate(study_file, written_paths(pins)))
+            found += [on_disk(study_file.parent, name) for name in names]
     return [path for path in found if path.is_file()]
 
 

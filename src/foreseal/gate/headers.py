@@ -9,7 +9,9 @@ import msgspec
 from foreseal.gate.pinning import headers_of
 from foreseal.gate.session import Session
 from foreseal.registered.files import Located, on_disk
+from foreseal.study.aliases import written_paths
 from foreseal.study.artifacts import Vintage
+from foreseal.study.names import within
 
 
 def remember_headers(session: Session, study_file: Path, stand_in: Located) -> None:
@@ -27,9 +29,8 @@ def unrehearsed_headers(
     if vintage.seal:
         real = {name: list(vintage.seal.columns) for name in rehearsed if vintage.seal.columns}
     else:
-        paths = {
-            name: on_disk(study_file.parent, name) for name in rehearsed if name in vintage.outcomes
-        }
+        pinned = within(rehearsed, written_paths(vintage.outcomes))
+        paths = {name: on_disk(study_file.parent, name) for name in pinned}
         here = {name: str(path) for name, path in paths.items() if path.is_file()}
         real = headers_of(here) if here else {}
     text = b"\n".join(code)

@@ -22,12 +22,14 @@ from foreseal.gate.identity import Recogniser
 from foreseal.gate.session import Session
 from foreseal.registered.artifacts import load
 from foreseal.registered.files import SEAL_SUFFIX, Located, Notify, as_paths, digests_of
+from foreseal.registered.listings import Listings, keep_listing, pin_names
 from foreseal.registered.pinned_bytes import PinnedBytes, pinned_bytes
 from foreseal.registered.plans import Plan, load_plan
 from foreseal.registered.study_file import Part, Spec, StudyFile
 from foreseal.store import schemas
 from foreseal.store.canonical import parse_json
 from foreseal.store.state import State
+from foreseal.study.aliases import alias, revealed, without_listings, written_paths
 from foreseal.study.artifacts import Digests, Identity, Seal, Vintage
 from foreseal.study.contract import Span
 from foreseal.study.entries import Opening, PlanEntry, Purpose, VintageEntry
@@ -57,12 +59,21 @@ class Pinned:
     vintage: Vintage
     paths: Located
     """By digest."""
+    listings: Listings
     keys: bytes | None = None
     """Which outcomes it has, for counting attempts."""
     unlisted: Sequence[str] = ()
     """The columns that its plan's codebook does not have."""
     read: object = None
     """Its survey's `read`, which only a release of its files may hand on."""
+
+    def by_name(self, files: Digests) -> Digests:
+        """Return some of its files under their real names."""
+        return revealed(files, lambda path: self.listings[files[alias(path)]])
+
+    def are_alike(self, own: Digests, logged: Digests) -> bool:
+        """Whether some of its files are as a record has them, which in format 1 is by name."""
+        return logged in (own, self.by_name(own))
 
     def say_unlisted(self, notify: Notify) -> None:
         if self.unlisted:
@@ -72,6 +83,8 @@ class Pinned:
     def keep_copies(self, state: State) -> list[str]:
         """Copy files to the state folder while the budget lasts; returns those left out."""
         state.create()
+        for listing in self.listings.values():
+            keep_listing(state, listing)
         budget, left_out = limits.KEPT_COPY_BYTES, []
         for count, (digest, path) in enumerate(self.paths.items()):
             if count < limits.KEPT_COPY_FILES and (size := Path(path).stat().st_size) <= budget:
@@ -89,9 +102,13 @@ def pin_vintage(
     inputs: Located,
     exclude: Sequence[Exclusion] = (),
     *,
+    given: Sequence[str] = (),
     must_serve: bool = True,
 ) -> Pinned:
-    """Pin these files. Unless they need not serve the plan, refuse those that could not."""
+    """Pin these files. Unless they need not serve the plan, refuse those that could not.
+
+    `given` has the paths that someone wrote for the outcomes, other than in the study file.
+    """
     outcome_digests, input_digests = digests_of(outcomes), digests_of(inputs)
     if outcomes and not file_fingerprints(outcome_digests.values()):
         raise InvalidInput("The outcome files are empty:", outcomes)
@@ -117,7 +134,7 @@ def pin_vintage(
     if scored and scored.informative:
         fingerprints.add(CONTENT + scored.digest)
     others = {name: path for name, path in inputs.items() if name not in earlier}
-    given = identify_files(spec, recogniser, others, input_digests)
+    beside = identify_files(spec, recogniser, others, input_digests)
     earlier_files = [recogniser.name_files(input_digests[name] for name in earlier)]
     identity = Identity(
         outcomes=frozenset(fingerprints),
@@ -125,20 +142,24 @@ def pin_vintage(
         scored=recogniser.add(scored),
         earlier=frozenset(earlier_files if earlier and unscored and unscored.informative else ()),
         unscored=recogniser.add(unscored),
-        inputs=given.fingerprints,
-        of_inputs=given.sketch,
+        inputs=beside.fingerprints,
+        of_inputs=beside.sketch,
         until=until,
         extract=survey.extract if plain else None,
         marks=survey.marks,
         features=recogniser.add(features),
         training_features=recogniser.add(training_features),
     )
-    recogniser.name_paths(identity.scored, outcomes)
+    # The names of encrypted files are only numbers.
+    written = list(outcomes) if seal else spec.declared(Part.OUTCOMES)
+    outcome_pins, listings = pin_names(outcomes, outcome_digests, written, given)
+    input_pins, of_inputs = pin_names(inputs, input_digests, spec.declared(Part.INPUTS))
+    recogniser.name_paths(identity.scored, [*outcomes, *written_paths(outcome_pins)])
     vintage = Vintage(
         method=spec.method,
         settings=spec.contract.vintage,
-        outcomes=outcome_digests,
-        inputs=input_digests,
+        outcomes=outcome_pins,
+        inputs=input_pins,
         seal=seal and replace(seal, holds=_planned_part(spec, seal.holds)),
         exclude=list(exclude),
         holds=_planned_part(spec, seal.holds if seal else survey.span),
@@ -151,7 +172,7 @@ def pin_vintage(
     )
     paths = {outcome_digests[name]: path for name, path in outcomes.items()}
     paths |= {input_digests[name]: path for name, path in inputs.items()}
-    return Pinned(vintage, paths, survey.keys, unlisted, survey.read)
+    return Pinned(vintage, paths, listings | of_inputs, survey.keys, unlisted, survey.read)
 
 
 def require_fit(spec: Spec, outcomes: Mapping[str, Path]) -> tuple[int | None, list[str]]:
@@ -221,7 +242,8 @@ def family_extract(study: StudyFile, inputs: Located) -> str | None:
 
 def size_blind(study: StudyFile, pinned: Pinned) -> Sizing:
     """Size a plan from which outcomes it has, or from its inputs while those are unknown."""
-    inputs = {name: pinned.paths[digest] for name, digest in pinned.vintage.inputs.items()}
+    named = pinned.by_name(pinned.vintage.inputs)
+    inputs = {name: pinned.paths[digest] for name, digest in named.items()}
     return study.evaluator.size_blind(study.contract, pinned.keys, Data({}, as_paths(inputs)))
 
 
@@ -233,8 +255,8 @@ def recognisable(
     A teammate may have pinned it, or a format that had no sketches.
     """
     known = vintage.identity
-    recogniser.name_files(vintage.outcomes.values())
-    recogniser.name_paths(known.scored, vintage.outcomes)
+    recogniser.name_files(without_listings(vintage.outcomes).values())
+    recogniser.name_paths(known.scored, written_paths(vintage.outcomes))
     if vintage.format > 1 and not recogniser.lacks(known.sketches):
         return vintage
     with held.at_hand(vintage.outcomes) as outcomes, held.at_hand(vintage.inputs) as inputs:
@@ -299,7 +321,7 @@ def _learn_format_1(
 def _learn_copies(plan: Plan, recogniser: Recogniser, held: PinnedBytes) -> None:
     for pinned in file_groups(plan, plan.vintage).values():
         with suppress(Mismatch), held.at_hand(pinned) as files:
-            identify_files(plan, recogniser, files, pinned)
+            identify_files(plan, recogniser, files, held.named(pinned))
 
 
 def file_groups(plan: Plan, vintage: Vintage) -> dict[Role, Digests]:

@@ -11,8 +11,10 @@ from foreseal.gate.pinning import Pinned, family_extract, identify_files, learn,
 from foreseal.gate.session import Session
 from foreseal.registered.arrivals import holds_data
 from foreseal.registered.files import Located, digests_of, locate
+from foreseal.registered.listings import pin_names
 from foreseal.registered.plans import outcomes_of
 from foreseal.registered.study_file import STORED_PARTS, Part, Spec, StudyFile
+from foreseal.study.aliases import written_paths
 from foreseal.study.artifacts import Digests, Vintage
 from foreseal.study.footprint import Footprint, Release, Role, file_fingerprints
 from foreseal.study.history import History
@@ -96,8 +98,10 @@ def propose(session: Session, history: History, study: StudyFile) -> Proposal:
     doubts = inputs_among_outcomes(study, recogniser, pinned.vintage, outcomes)
     if stored_data:
         doubts += _code_among_outcomes(history, recogniser, stored_data, list(tables), outcomes)
-    family = digests_of(members := study.files(Part.FAMILY, session.notify))
-    pinned.paths.update({digest: members[name] for name, digest in family.items()})
+    digests = digests_of(members := study.files(Part.FAMILY, session.notify))
+    family, listings = pin_names(members, digests, study.declared(Part.FAMILY))
+    pinned.paths.update({digest: members[name] for name, digest in digests.items()})
+    pinned.listings.update(listings)
     study.evaluator.check_family(study.contract, study.path.parent, pinned.vintage.holds.series)
     contents = {
         part: {name: _read_storable(name, path) for name, path in files.items()}
@@ -129,7 +133,7 @@ def inputs_among_outcomes(
         earlier = spec.earlier_outcomes_among(vintage.inputs)
         raise Refused(
             "Inputs may be used again, and these hold the study's outcomes:",
-            (name for name in vintage.inputs if name not in earlier),
+            written_paths(name for name in vintage.inputs if name not in earlier),
             hint="list them under `outcomes` only",
         )
     return matches

@@ -27,6 +27,7 @@ from foreseal.registered.plans import Plan, outcomes_of, side_of
 from foreseal.registered.study_file import Spec
 from foreseal.store.canonical import canonical_bytes, digest_of
 from foreseal.store.log import Entry
+from foreseal.study.aliases import written_paths
 from foreseal.study.artifacts import Digests, Vintage
 from foreseal.study.contract import Analysis, Span
 from foreseal.study.entries import Look, Opening, PlanEntry, Purpose, UnderPlan, Verb
@@ -125,10 +126,11 @@ def pin_sealed(
         outcomes, inputs = (
             {n: str(p) for n, p in part.items()} for part in (data.outcomes, data.inputs)
         )
-        pinned = pin_vintage(plan, recogniser, outcomes, inputs, vintage.exclude)
+        given = written_paths(vintage.seal.files if vintage.seal else ())
+        pinned = pin_vintage(plan, recogniser, outcomes, inputs, vintage.exclude, given=given)
         if plan.counts_rows and vintage.row_count not in (None, pinned.vintage.row_count):
             raise Mismatch("The sealed outcomes do not have as many rows as their seal says.")
-        return dataclasses.replace(pinned, paths={}, read=None)
+        return dataclasses.replace(pinned, paths={}, listings={}, read=None)
 
 
 # What each step hands over
@@ -186,7 +188,7 @@ def of_files(
 ) -> Release:
     """Return what a copy of whole files hands over: every row and column of them."""
     with held.at_hand(pinned) as files:
-        data = identify_files(plan, recogniser, files, pinned)
+        data = identify_files(plan, recogniser, files, held.named(pinned))
     if role is Role.OUTCOMES:
         # A list of series is left open, since the vintage names only those of the plan.
         data = replace(data, source=outcomes_of(plan, vintage).source)
@@ -427,7 +429,7 @@ def _copied(
 def _copy(held: PinnedBytes, files: Digests, folder: Path) -> dict[str, Path]:
     folder.mkdir(parents=True)
     staged, absent = {}, []
-    for number, (name, digest) in enumerate(files.items()):
+    for number, (name, digest) in enumerate(held.named(files).items()):
         staged[name] = target = staged_path(folder, number, name)
         if not held.copy(name, digest, target):
             absent.append(f"{name}: no file with the digest {digest[:12]} was found")

@@ -22,7 +22,9 @@ def training_parcel(session: Session, proposal: Proposal, verb: Verb) -> Parcel 
     if design.training is None or not (design.sized_on_training and vintage.files):
         return None
     releases = tuple(of_training(proposal.study, proposal.pinned.vintage))
-    held = PinnedBytes(session.registry, known=proposal.pinned.paths)
+    held = PinnedBytes(
+        session.registry, known=proposal.pinned.paths, listings=proposal.pinned.listings
+    )
     # The files were hashed a moment ago.
     return Parcel(
         verb, releases, proposal.recogniser, held, [vintage], in_place=True, checked_later=True

@@ -27,6 +27,7 @@ from foreseal.registered.files import SEAL_SUFFIX, Located, as_paths
 from foreseal.registered.pinned_bytes import PinnedBytes
 from foreseal.registered.study_file import Part, StudyFile
 from foreseal.store.folder import copy_file
+from foreseal.study.aliases import listed_paths, unaliased
 from foreseal.study.artifacts import Seal
 from foreseal.study.contract import Span
 from foreseal.study.entries import Look, PlanEntry, Verb, VintageEntry
@@ -41,7 +42,10 @@ _USUAL_ROWS, _MOST_ROWS = 100, 100_000
 
 
 def stand_in_parcel(session: Session, proposal: Proposal, pinned: Pinned, verb: Verb) -> Parcel:
-    held = PinnedBytes(session.registry, known=proposal.pinned.paths | pinned.paths)
+    own = proposal.pinned
+    held = PinnedBytes(
+        session.registry, known=own.paths | pinned.paths, listings=own.listings | pinned.listings
+    )
     releases = tuple(of_stand_in(proposal.study, pinned.vintage))
     return Parcel(verb, releases, proposal.recogniser, held, [pinned.vintage], [proposal.family])
 
@@ -62,7 +66,8 @@ def make_up(session: Session, study: StudyFile, seal: Seal | None, folder: Path)
     rows = max(map(len, given.values()), default=min(rows, _MOST_ROWS))
     cells, names = made_up(codebook, rows, given), ["stand-in.csv"]
     if study.design.opened_by_code:
-        names = list(seal.files if seal else map(_a_file_of, study.declared(Part.OUTCOMES)))
+        paths = listed_paths(seal.files) if seal else study.declared(Part.OUTCOMES)
+        names = [*unaliased(seal.files if seal else {}), *map(_a_file_of, paths)]
     files = {}
     for number, name in enumerate(names):
         path = folder / f"stand-in-{number}"

@@ -2,13 +2,15 @@
 
 import posixpath
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foreseal.errors import Refused
 from foreseal.gate.session import Session
 from foreseal.registered.files import SEAL_SUFFIX
-from foreseal.study.artifacts import Vintage
+from foreseal.study.aliases import alias, revealed
+from foreseal.study.artifacts import SealedFile, Vintage
 from foreseal.study.names import portable_name
 from foreseal.study.opened import Data
 
@@ -40,12 +42,16 @@ def decrypt(vintage: Vintage, staged: Data, identity: "Identity") -> Data:
     from foreseal.trust.sealing import unseal
 
     by_digest = {digest: staged.outcomes[name] for name, digest in vintage.outcomes.items()}
-    plain = {}
-    for number, (name, file) in enumerate(vintage.seal.files.items(), len(by_digest)):
+    files, numbers = vintage.seal.files, count(len(by_digest))
+
+    def plain(name: str, file: SealedFile) -> Path:
         sealed = by_digest[file.sha256]
-        plain[name] = staged_path(sealed.parent, number, name)
-        unseal(sealed, plain[name], identity, file.commitment)
-    return replace(staged, outcomes=plain)
+        target = staged_path(sealed.parent, next(numbers), name)
+        unseal(sealed, target, identity, file.commitment)
+        return target
+
+    named = revealed(files, lambda path: plain("listing", files[alias(path)]).read_bytes())
+    return replace(staged, outcomes={name: plain(name, named[name]) for name in sorted(named)})
 
 
 def staged_path(folder: Path, number: int, name: str) -> Path:

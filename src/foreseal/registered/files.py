@@ -126,9 +126,19 @@ def files_at(paths: Iterable[Path], notify: Notify | None = None) -> Located:
     """List the files, and the folders' files, that a user names on the command line."""
     files: Located = {}
     for number, path in enumerate(paths, 1):
-        found = files_as(path, "/".join([*_partitions_above(path), path.name or "."]), notify)
+        found = files_as(path, _name_at(path), notify)
         files |= {f"{number}/{n}" if n in files else n: file for n, file in found.items()}
     return files
+
+
+def names_at(paths: Iterable[Path]) -> list[str]:
+    """Return each name that `files_at` may give to these paths themselves."""
+    names = list(map(_name_at, paths))
+    return [*names, *(f"{number}/{name}" for number, name in enumerate(names[1:], 2))]
+
+
+def _name_at(path: Path) -> str:
+    return "/".join([*_partitions_above(path), path.name or "."]).removesuffix("/.")
 
 
 def files_as(path: Path, name: str, notify: Notify | None = None) -> Located:

@@ -1,6 +1,7 @@
 """Finding pinned files by their digests: on this machine, or shared in the registry."""
 
 import hashlib
+import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,12 +11,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from foreseal.errors import Mismatch
-from foreseal.registered.files import Located, on_disk
+from foreseal.registered.files import Located, digests_of, locate, on_disk
+from foreseal.registered.listings import Listings, keep_listing, kept_listing, remade_listing
 from foreseal.registered.workspace import Workspace
 from foreseal.registered.worktree import find_study_file
 from foreseal.store.hashing import hash_file, hash_stream, read_small, write_small
 from foreseal.store.registry import Registry, data_key, file_key
 from foreseal.store.state import State
+from foreseal.study.aliases import alias, listed_paths, members, revealed
 from foreseal.study.artifacts import Digests, PlanArtifact
 from foreseal.study.history import History
 
@@ -31,9 +34,37 @@ class PinnedBytes:
     study_file: Path | None = None
     known: Located = field(default_factory=dict)
     """Further paths, by digest."""
+    listings: Listings = field(default_factory=dict)
+    """Further listings."""
+
+    def named(self, files: Digests) -> Digests:
+        """Return pinned files under their real names, by which they are found and read."""
+        if not listed_paths(files):
+            return files
+        return dict(sorted(revealed(files, partial(self._listing, files)).items()))
+
+    def to_copy(self, files: Digests) -> Digests:
+        """Return all that someone else needs in order to read pinned files: their listings too."""
+        listings = {f"the listing of {path}": files[alias(path)] for path in listed_paths(files)}
+        return self.named(files) | listings
+
+    def _listing(self, files: Digests, path: str) -> bytes:
+        digest = files[alias(path)]
+        listing = self.listings.get(digest) or kept_listing(self.registry, self.state, digest)
+        if listing is None and self.study_file and self.state:
+            here = locate(self.study_file, [path])
+            if len(here) >= len(members(files, path)):
+                listing = remade_listing(files, path, here, digests_of(here))
+            if listing:
+                keep_listing(self.state, listing)
+        if listing is None:
+            raise Mismatch(f"Files of {path} ({digest[:12]}) are missing, changed or renamed.")
+        return listing
 
     def openers(self, name: str, digest: str) -> Iterator[Opener]:
         """Yield each place where the file may be. Whoever reads one checks the digest."""
+        if digest in self.listings:
+            yield partial(io.BytesIO, self.listings[digest])
         for path in self._paths(name, digest):
             yield partial(_open, path)
         for key in (data_key(digest), file_key(digest)):
@@ -72,13 +103,13 @@ class PinnedBytes:
 
     @contextmanager
     def at_hand(self, files: Digests, unchecked: bool = False) -> Iterator[Located]:
-        """Give each file a path, which for one that only a bucket holds is a temporary copy.
+        """Give each file its real name and a path: a temporary copy, if only a bucket holds it.
 
         With `unchecked`, a file that can be in only one place is not hashed.
         """
         with ExitStack() as stack:
             found, scratch = {}, None
-            for name, digest in files.items():
+            for name, digest in self.named(files).items():
                 places = list(self._paths(name, digest)) if unchecked else []
                 path = places[0] if len(places) == 1 else self.path(name, digest)
                 if path is None and self.state and self.registry.backend.exists(data_key(digest)):

@@ -11,6 +11,7 @@ from foreseal.registered.artifacts import load
 from foreseal.registered.study_file import Part, Spec
 from foreseal.store.canonical import canonical_bytes, digest_of
 from foreseal.store.registry import Registry, object_key
+from foreseal.study.aliases import alias, listed_paths, members, unaliased
 from foreseal.study.artifacts import (
     CandidatesArtifact,
     Digests,
@@ -33,7 +34,7 @@ from foreseal.study.footprint import (
 )
 from foreseal.study.history import History
 from foreseal.study.names import is_within
-from foreseal.words import when
+from foreseal.words import count, when
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,24 @@ class Plan(Spec):
         """Return everything that a later version could change, for comparing."""
         files = (self.protocol.files, self.candidates.files, self.family.files, self.vintage.files)
         tables = zip(self.tables.items(), files, strict=True)
-        found = {name: settings | {"files": pinned} for (name, settings), pinned in tables}
+        found = {
+            name: settings | {"files": _by_path(pinned)} for (name, settings), pinned in tables
+        }
         if stretches := self.vintage.stretches:
             # Other files may end elsewhere, and so move the holdout though no setting changed.
             ends = stretches.scored.first, stretches.scored.last
             found["vintage"]["holdout"] = " to ".join(map(when, ends))
         return found
+
+
+def _by_path(pins: Digests) -> dict[str, str]:
+    """Sum up each folder in one value, since a new file shifts the aliases of all the others."""
+    found = unaliased(pins)
+    for path in listed_paths(pins):
+        digests = members(pins, path)
+        whole = digest_of("".join([pins[alias(path)], *digests]).encode())
+        found[path] = f"{count(len(digests), 'file')} ({whole[:12]})"
+    return found
 
 
 def load_plan(registry: Registry, entry: PlanEntry) -> Plan:

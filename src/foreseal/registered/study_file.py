@@ -20,6 +20,7 @@ from foreseal.registered.files import (
     list_files,
     locate,
 )
+from foreseal.study.aliases import unaliased, written_paths
 from foreseal.study.artifacts import Seal
 from foreseal.study.contract import Contract, Design, Span
 from foreseal.study.footprint import hull
@@ -135,16 +136,17 @@ def in_place_of_outcomes(
     """Give each of these the name of an outcome file, if users' code opens those by name."""
     if not spec.design.opened_by_code:
         return files_at(paths, notify)
-    names = list(seal.files) if seal else spec.declared(Part.OUTCOMES)
+    names = written_paths(seal.files) if seal else spec.declared(Part.OUTCOMES)
     if len(names) != len(paths):
         raise InvalidInput("Give one stand-in for each of the outcomes, in this order:", names)
     renamed: Located = {}
+    literal = unaliased(seal.files) if seal else {}
     for name, path in zip(names, paths, strict=True):
         place = name
         if name.endswith(SEAL_SUFFIX):
             # Only the seal, which is yet to come, could say what the plain file is called.
             place = path.name
-        elif not seal and is_glob(name) and not (study_file.parent / name).exists():
+        elif name not in literal and is_glob(name) and not (study_file.parent / name).exists():
             own = portable_name(f"{fixed_part(name)}/{path.name}")
             found = min(locate(study_file, [name]), default=own)
             place = fixed_part(name) if path.is_dir() else found

@@ -1,5 +1,6 @@
 """Comparing a plan with the study file, the code and the data on this machine."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,17 +11,21 @@ from foreseal import limits
 from foreseal.errors import InvalidInput, Mismatch
 from foreseal.registered.artifacts import load_unless_lost
 from foreseal.registered.files import Located, digests_of, locate, on_disk
+from foreseal.registered.listings import kept_listing, remade_listing
 from foreseal.registered.plans import Plan, logged_vintages
 from foreseal.registered.study_file import Part, read_document, without_follows
 from foreseal.registered.workspace import Workspace
 from foreseal.store.canonical import digest_of
 from foreseal.store.registry import data_key, file_key, whereabouts_key
 from foreseal.store.whitespace import CAUSE, untidied
-from foreseal.study.artifacts import PlanArtifact, Vintage
+from foreseal.study.aliases import alias, listed_paths, members, revealed, unaliased, written_path
+from foreseal.study.artifacts import Digests, PlanArtifact, Vintage
 from foreseal.study.changes import Change, changes
 from foreseal.study.entries import PlanEntry, VintageEntry
 from foreseal.study.history import History
+from foreseal.study.names import within
 from foreseal.tables.folders import pointer_at
+from foreseal.words import count, listed
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Difference:
     """One way in which the work tree is not as a plan pinned it."""
 
     name: str
-    """The file, relative to the study file's folder."""
+    """The file, or the folder whose listing is not at hand, relative to the study file's folder."""
     problem: str
     pinned: str | None = None
     """The digest that it should have, if it should exist."""
@@ -108,7 +113,7 @@ def differences(
     found = list(_contract_differences(plan, study_file))
     for part, pinned in plan.pins.items():
         if part is not Part.OUTCOMES or _outcomes_must_stay(history, plan):
-            files = locate(study_file, plan.declared(part), pinned)
+            files = locate(study_file, plan.declared(part), unaliased(pinned))
             found += _file_differences(workspace, study_file.parent, pinned, files)
     found += _sample_differences(workspace, history, plan, study_file)
     return [difference for difference in found if not _is_shared(workspace, difference)]
@@ -121,8 +126,15 @@ def _sample_differences(
     for digest in set(logged_vintages(history, plan).values()) if plan.entry.awaits_sample else ():
         vintage = load_unless_lost(workspace.registry, history, digest, Vintage)
         files = locate(study_file, plan.declared(Part.OUTCOMES))
-        if vintage and files.keys() & vintage.outcomes.keys():
+        if vintage and _is_in_place(workspace, vintage.outcomes, files):
             yield from _file_differences(workspace, study_file.parent, vintage.outcomes, files)
+
+
+def _is_in_place(workspace: Workspace, pins: Digests, files: Located) -> bool:
+    """Whether any of these files has a pinned one's name or, if those are unknown, its folder."""
+    listings = _kept_listings(workspace, pins)
+    unknown = [path for path in listed_paths(pins) if path not in listings]
+    return bool(files.keys() & _named(pins, listings).keys() or within(files, unknown))
 
 
 def require_unchanged(workspace: Workspace, history: History, plan: Plan, study_file: Path) -> None:
@@ -184,11 +196,23 @@ def _contract_differences(plan: Plan, study_file: Path) -> Iterator[Difference]:
 
 
 def _file_differences(
-    workspace: Workspace, folder: Path, pinned: dict[str, str], files: Located
+    workspace: Workspace, folder: Path, pins: Digests, files: Located
 ) -> Iterator[Difference]:
-    present = digests_of(files)
+    present, listings = digests_of(files), _kept_listings(workspace, pins)
+    unknown = []
+    for path in (path for path in listed_paths(pins) if path not in listings):
+        if listing := remade_listing(pins, path, files, present):
+            listings[path] = listing
+        else:
+            unknown.append(path)
+            problem = _without_listing(members(pins, path), within(present, [path]), files)
+            yield Difference(path, problem, pins[alias(path)])
+    pinned = _named(pins, listings)
     if present == pinned:
         return
+    # What cannot be compared must not count as added, which `restore` would take away.
+    for name in within(present, unknown).keys() - pinned.keys():
+        del present[name]
     for name in sorted(pinned.keys() | present.keys()):
         if name not in pinned:
             yield Difference(name, "was added to a pinned folder")
@@ -208,6 +232,34 @@ def _file_differences(
             elif _was_tidied(workspace, Path(files[name]), pinned[name]):
                 problem += f", but only in whitespace, {CAUSE}; `foreseal recover` undoes that"
             yield Difference(name, problem, pinned[name])
+
+
+def _kept_listings(workspace: Workspace, pins: Digests) -> dict[str, bytes]:
+    """Return the listings that are at hand, by their folder or pattern."""
+    found = {
+        path: kept_listing(workspace.registry, workspace.state, pins[alias(path)])
+        for path in listed_paths(pins)
+    }
+    return {path: listing for path, listing in found.items() if listing}
+
+
+def _named(pins: Digests, listings: dict[str, bytes]) -> Digests:
+    """Return the pinned files whose real names these listings give, or that need none."""
+    if unknown := set(listed_paths(pins)) - listings.keys():
+        pins = {name: digest for name, digest in pins.items() if written_path(name) not in unknown}
+    return revealed(pins, listings.__getitem__)
+
+
+def _without_listing(pinned: list[str], present: Digests, files: Located) -> str:
+    """Say how a folder differs, as far as its files' digests alone tell."""
+    known = set(pinned)
+    others = [name for name, digest in present.items() if digest not in known]
+    if others and (pointer := pointer_at(files[others[0]])):
+        return f"{others[0]} {pointer}"
+    if not (lacking := (Counter(pinned) - Counter(present.values())).total()):
+        return "has all the pinned bytes, but files were renamed, swapped or copied"
+    problem = f"lacks {lacking:,} of its {count(len(pinned), 'pinned file')}"
+    return f"{problem}, and has changed or added ones: {listed(others, 10)}" if others else problem
 
 
 def stored_copies(workspace: Workspace, digest: str) -> Iterator[bytes]:

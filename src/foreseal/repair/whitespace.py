@@ -64,8 +64,9 @@ def _changed_files(session: Session, history: History) -> Iterator[tuple[str, Pa
             plan = load_plan(session.registry, history.find(study))
             if study_file := find_study_file(session, history, plan.binding):
                 for found in differences(session, history, plan, study_file):
-                    if found.pinned and not found.missing:
-                        yield found.name, on_disk(study_file.parent, found.name), found.pinned
+                    path = on_disk(study_file.parent, found.name)
+                    if found.pinned and not found.missing and path.is_file():
+                        yield found.name, path, found.pinned
 
 
 def _in_git(path: Path) -> Iterator[bytes]:

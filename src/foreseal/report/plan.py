@@ -9,6 +9,7 @@ from foreseal.records import Json
 from foreseal.registered.plans import Plan
 from foreseal.report.dossier import Dossier
 from foreseal.report.preregistration import SECTION_NAMES
+from foreseal.study.aliases import without_listings, written_paths
 from foreseal.study.history import BLIND_FAILURES
 from foreseal.study.names import portable_name
 from foreseal.study.settings import Right
@@ -107,14 +108,14 @@ def _add_shared(topics: Topics, plan: Plan) -> None:
 
 def _data(plan: Plan) -> Iterator[str]:
     vintage, settings = plan.vintage, plan.settings.vintage
-    source, files = settings.source, count(len(vintage.outcomes), "file")
+    source, files = settings.source, count(len(without_listings(vintage.outcomes)), "file")
     if plan.pins_outcomes:
         named = listed((posixpath.basename(name) for name in settings.outcomes), 5)
         yield f"The outcomes come from the source {source}: {named} ({files}, pinned by digest)."
     else:
         yield f"The outcomes will come from the source {source}, and are pinned when they arrive."
     if vintage.inputs:
-        yield f"Other pinned data: {listed(vintage.inputs, 5)}."
+        yield f"Other pinned data: {listed(written_paths(vintage.inputs), 5)}."
 
 
 def _column(field: Field) -> str:

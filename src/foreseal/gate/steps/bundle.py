@@ -26,12 +26,13 @@ from foreseal.registered.artifacts import load
 from foreseal.registered.pinned_bytes import pinned_bytes
 from foreseal.registered.plans import Plan, load_plan
 from foreseal.registered.results import load_outputs
+from foreseal.study.aliases import written_path, written_paths
 from foreseal.study.artifacts import Digests, Vintage
 from foreseal.study.contract import Span
 from foreseal.study.entries import FailureEntry, Opening, PlanEntry, ResultEntry, Verb
 from foreseal.study.footprint import Role
 from foreseal.study.history import outcomes_released
-from foreseal.study.names import within
+from foreseal.study.names import portable_name, within
 from foreseal.study.unopened import unopened_of
 from foreseal.words import listed
 
@@ -143,8 +144,8 @@ class _Loader:
         empty = self._empty
         data = of_files(self._plan, empty.recogniser, empty.held, role, files, vintage)
         question = (
-            f"{listed(files, 5)} may hold more than was opened. If the bundle carries it, no later "
-            "plan on any of that data can be confirmatory."
+            f"{listed(written_paths(files), 5)} may hold more than was opened. If the bundle "
+            "carries it, no later plan on any of that data can be confirmatory."
         )
         parcel = replace(empty, releases=(data,))
         if self._exposes(parcel):
@@ -157,8 +158,9 @@ class _Loader:
 
     def _add_outputs(self, end: ResultEntry | FailureEntry) -> None:
         history, state = self._session.history(), self._session.state
+        # Some may be gone, so a listing among them goes as a file like any other.
         outputs = {
-            name: digest
+            portable_name(name): digest
             for name, digest in load_outputs(self._session.registry, end).items()
             if digest not in end.files and state.data_path(digest).is_file()
         }
@@ -180,6 +182,7 @@ class _Loader:
         return bool(exposed_by(self._session.history(), parcel))
 
     def _add(self, parcel: Parcel, files: Digests) -> None:
+        files = parcel.held.to_copy(files)
         (paths,) = self._release(replace(parcel, files=[files])).files
         self._cargo.files |= {files[name]: path for name, path in paths.items()}
 
@@ -188,7 +191,7 @@ class _Loader:
         return self._stack.enter_context(release(self._session, parcel, decide))
 
     def _withhold(self, files: Digests) -> None:
-        self._cargo.withheld |= {digest: name for name, digest in files.items()}
+        self._cargo.withheld |= {digest: written_path(name) for name, digest in files.items()}
 
 
 def _all_of_it(opened: Parcel) -> bool:

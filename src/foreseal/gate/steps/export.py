@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, convert
 
-from foreseal.errors import InvalidInput, Refused
+from foreseal.errors import InvalidInput, Mismatch, Refused
 from foreseal.gate.destinations import require_folder
 from foreseal.gate.export_folder import (
     FAILED_RUN,
@@ -28,6 +28,7 @@ from foreseal.report.dossier import Dossier
 from foreseal.report.result import load_result
 from foreseal.report.tables import TABLES, write_rows, write_table
 from foreseal.store.folder import copy_file
+from foreseal.study.aliases import without_listings
 from foreseal.study.artifacts import Digests
 from foreseal.study.entries import FailureEntry, PlanEntry, ResultEntry, Verb
 from foreseal.study.findings import Excluded
@@ -137,9 +138,14 @@ def _export_result(
 
 def _outputs(session: Session, end: ResultEntry | FailureEntry, under: str) -> Digests:
     """Return the digests of the files that a run left, by their paths in an export."""
+    outputs = load_outputs(session.registry, end)
+    try:
+        outputs = PinnedBytes(session.registry, session.state).named(outputs)
+    except Mismatch:
+        outputs = without_listings(outputs)
     return {
         f"{under}/{portable_name(name).replace('../', '')}": digest
-        for name, digest in load_outputs(session.registry, end).items()
+        for name, digest in outputs.items()
         if name != PRIVATE_TABLES
     }
 

@@ -161,9 +161,8 @@ def _prepare(
     logged = logged_vintages(history, plan)
     arriving = any(analysis.id not in logged for analysis in analyses)
     arrival = pin_arrival(session, plan, study_file, recogniser) if arriving else None
-    held = PinnedBytes(
-        session.registry, session.state, study_file, arrival.paths if arrival else {}
-    )
+    paths, listings = (arrival.paths, arrival.listings) if arrival else ({}, {})
+    held = PinnedBytes(session.registry, session.state, study_file, paths, listings)
 
     sources = []
     for digest, sharing in by_vintage(analyses, logged).items():

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from foreseal.errors import InvalidInput, Refused
 from foreseal.gate.pinning import require_fit
-from foreseal.registered.files import SEAL_SUFFIX, as_paths, sealed_folder
+from foreseal.registered.files import SEAL_SUFFIX, as_paths, digests_of, sealed_folder
+from foreseal.registered.listings import pin_names
 from foreseal.registered.plans import reading_of
 from foreseal.registered.study_file import Part, StudyFile
 from foreseal.store.folder import writing
@@ -43,7 +44,8 @@ def seal(study: StudyFile, recipients: Sequence[str], statement: Path, state: St
     columns = tuple(survey.columns or dict.fromkeys(headers))
     with _workroom(folder, state) as workroom:
         files = {}
-        for number, (name, path) in enumerate(outcomes.items(), 1):
+        aliased = _under_aliases(outcomes, study.declared(Part.OUTCOMES), workroom)
+        for number, (name, path) in enumerate(aliased.items(), 1):
             sealed = f"{folder.name}/{number}.age"
             commitment = seal_file(path, workroom / sealed, usable)
             files[name] = SealedFile(
@@ -65,6 +67,18 @@ def seal(study: StudyFile, recipients: Sequence[str], statement: Path, state: St
             stream.write(content.objects[digest])
             # The statement appears last, so it never names a file that is not there.
             _move_into_place(workroom / folder.name, folder)
+
+
+def _under_aliases(outcomes: dict[str, Path], written: list[str], folder: Path) -> dict[str, Path]:
+    """Return the files as the public statement names them, with their listings in `folder`."""
+    own = {name: outcomes[name] for name in written if name in outcomes}
+    found = {name: str(path) for name, path in outcomes.items() if name not in own}
+    pins, listings = pin_names(found, digests := digests_of(found), written)
+    paths = {digests[name]: outcomes[name] for name in found}
+    for digest, listing in listings.items():
+        paths[digest] = folder / digest
+        paths[digest].write_bytes(listing)
+    return own | {name: paths[digest] for name, digest in pins.items()}
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from foreseal.gate.session import Session
 from foreseal.registered.artifacts import load
 from foreseal.registered.pinned_bytes import pinned_bytes
 from foreseal.registered.plans import logged_vintages
+from foreseal.study.aliases import without_listings, written_paths
 from foreseal.study.artifacts import Digests, Vintage
 from foreseal.study.entries import Verb
 from foreseal.study.footprint import Release, Role
@@ -21,13 +22,16 @@ def share(session: Session, study: str) -> int:
     learn(session, history, recogniser)
     digests = sorted({plan.binding.vintage, *logged_vintages(history, plan).values()})
     groups: list[Digests] = []
+    shared: set[str] = set()
     releases: dict[Release, list[str]] = {}
     for vintage in (load(registry, digest, Vintage) for digest in digests):
         for role, pinned in file_groups(plan, vintage).items():
-            groups.append(pinned)
+            groups.append(held.to_copy(pinned))
+            shared.update(without_listings(pinned).values())
             refuse_private_keys(held, pinned)
             if not (vintage.seal and role is Role.OUTCOMES):
-                releases[of_files(plan, recogniser, held, role, pinned, vintage)] = list(pinned)
+                data = of_files(plan, recogniser, held, role, pinned, vintage)
+                releases[data] = written_paths(pinned)
 
     parcel = Parcel(Verb.SHARE, tuple(releases), recogniser, held, files=groups, in_place=True)
     decide = as_export(
@@ -40,4 +44,4 @@ def share(session: Session, study: str) -> int:
             for name, path in found.items()
         }
         registry.share(paths)
-    return len(paths)
+    return len(shared)

@@ -16,12 +16,13 @@ from foreseal.gate.session import Draft, Logged, Session
 from foreseal.records import Json
 from foreseal.registered.artifacts import load
 from foreseal.registered.choice import require_current
-from foreseal.registered.files import locate
+from foreseal.registered.files import locate, names_at
 from foreseal.registered.plans import Plan, logged_vintages, outcomes_of
 from foreseal.registered.study_file import Part
 from foreseal.registered.worktree import require_study_file
 from foreseal.store import schemas
 from foreseal.store.registry import Content
+from foreseal.study.aliases import unaliased
 from foreseal.study.artifacts import Vintage
 from foreseal.study.counts import Count
 from foreseal.study.entries import VintageEntry
@@ -49,11 +50,11 @@ def vintage(
     def decide(history: History) -> list[Draft]:
         require_current(history, plan.entry)
         name = _analysis_awaiting(history, plan, cutoff)
-        if cutoff is None and _repeats_the_last(session, history, plan, name, pinned.vintage):
+        if cutoff is None and _repeats_the_last(session, history, plan, name, pinned):
             return []
         require_planned_size(history, plan, pinned.vintage, [name])
         if logged := logged_vintages(history, plan).get(name):
-            if _same_files(load(session.registry, logged, Vintage), pinned.vintage):
+            if _same_files(load(session.registry, logged, Vintage), pinned):
                 return []
             session.ask(f"The analysis {name} has a vintage already. This one would replace it.")
         content = Content()
@@ -88,9 +89,10 @@ def pin_arrival(
     exclude: Sequence[Json] = (),
 ) -> Pinned:
     outcomes = arriving_files(session, plan, study_file, paths)
-    inputs = locate(study_file, plan.declared(Part.INPUTS), plan.vintage.inputs)
-    pinned = pin_vintage(plan, recogniser, outcomes, inputs, _exclusions(exclude))
-    if pinned.vintage.inputs != plan.vintage.inputs:
+    inputs = locate(study_file, plan.declared(Part.INPUTS), unaliased(plan.vintage.inputs))
+    given = names_at(paths)
+    pinned = pin_vintage(plan, recogniser, outcomes, inputs, _exclusions(exclude), given=given)
+    if not pinned.are_alike(pinned.vintage.inputs, plan.vintage.inputs):
         raise Mismatch(f"The inputs of {plan.study} changed.", hint=f"foreseal verify {plan.study}")
     pinned.say_unlisted(session.notify)
     return pinned
@@ -116,19 +118,20 @@ def arrival_entry(
     )
 
 
-def _same_files(one: Vintage, other: Vintage) -> bool:
-    return (one.outcomes, one.exclude) == (other.outcomes, other.exclude)
+def _same_files(logged: Vintage, pinned: Pinned) -> bool:
+    own = pinned.vintage
+    return logged.exclude == own.exclude and pinned.are_alike(own.outcomes, logged.outcomes)
 
 
 def _repeats_the_last(
-    session: Session, history: History, plan: Plan, name: str, vintage: Vintage
+    session: Session, history: History, plan: Plan, name: str, pinned: Pinned
 ) -> bool:
     """Whether a job that ran twice would give a cutoff that is not due the last one's files."""
     due = next(analysis.due for analysis in plan.design.analyses if analysis.id == name)
     last = history.under(plan.entry, VintageEntry)[-1:]
     early = due is not None and session.now() < due
     return early and any(
-        _same_files(load(session.registry, e.vintage, Vintage), vintage) for e in last
+        _same_files(load(session.registry, e.vintage, Vintage), pinned) for e in last
     )
 
 
