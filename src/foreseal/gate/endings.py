@@ -9,10 +9,10 @@ from pathlib import Path
 
 from foreseal.build import build_digest
 from foreseal.errors import Failed, ForesealError, Mismatch, Refused
-from foreseal.gate.full_disk import digests_of_outputs, free_reserve, log_end
+from foreseal.gate.full_disk import digests_of_outputs, free_reserve, keep_names, log_end
 from foreseal.gate.push import PushRejected
 from foreseal.gate.session import Draft, Session
-from foreseal.registered.listings import keep_listing, pin_names
+from foreseal.registered.listings import pin_names
 from foreseal.registered.plans import Plan
 from foreseal.registered.results import Results
 from foreseal.sandbox.failures import blind_account, last_words
@@ -52,7 +52,7 @@ def record_result(
         verdicts=findings.verdicts,
         interim=findings.interim,
         findings=content.add_file(stored.public),
-        outputs=_pin_outputs(session, stored.outputs, digests),
+        outputs=_pin_outputs(session, scratch, stored.outputs, digests),
         software=_software(),
     )
     draft = ResultEntry(
@@ -67,15 +67,15 @@ def record_result(
     return entry
 
 
-def _pin_outputs(session: Session, outputs: Mapping[str, Path], digests: Digests) -> Digests:
+def _pin_outputs(
+    session: Session, scratch: Path, outputs: Mapping[str, Path], digests: Digests
+) -> Digests:
     """Give aliases to the files that users' code wrote, since it may name them after its data."""
     ours = [name for name in outputs if not name.startswith("files/")]
     paths = {name: str(path) for name, path in outputs.items()}
     pins, listings = pin_names(paths, digests, [*ours, "files"])
-    # The end must be logged even on a full disk, and an export can number the files instead.
-    with suppress(OSError):
-        for listing in listings.values():
-            keep_listing(session.state, listing)
+    for digest, listing in listings.items():
+        keep_names(session.state, scratch, digest, listing)
     return pins
 
 
@@ -138,7 +138,7 @@ def record_failure(
         opening=opening.digest,
         error=type(error).__name__,
         record=error.record if isinstance(error, RunFailed) else {},
-        outputs=_pin_outputs(session, outputs, digests),
+        outputs=_pin_outputs(session, scratch, outputs, digests),
         account=account,
     )
     entry = FailureEntry(

@@ -18,17 +18,28 @@ from foreseal.study.entries import FailureEntry, PlanEntry, ResultEntry
 from foreseal.study.formats import entry_fields, read_entry
 
 End = ResultEntry | FailureEntry
-_RESERVE = "reserve"
+_RESERVE, _LISTING = "reserve", "listing"
+_LISTING_BYTES = 64 << 10
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def reserve_room(scratch: Path) -> None:
     """Set room aside for the run's end. A disk that is full already then costs no opening."""
     (scratch / _RESERVE).write_bytes(os.urandom(limits.MIB))
+    (scratch / _LISTING).write_bytes(os.urandom(_LISTING_BYTES))
 
 
 def free_reserve(scratch: Path) -> None:
     (scratch / _RESERVE).unlink(missing_ok=True)
+
+
+def keep_names(state: State, scratch: Path, digest: str, listing: bytes) -> None:
+    """Keep the listing of a run's files in the room set aside. Without it, they are numbered."""
+    with suppress(OSError):
+        with (scratch / _LISTING).open("r+b") as stream:
+            stream.write(listing)
+            stream.truncate()
+        state.take_data(scratch / _LISTING, digest)
 
 
 def digests_of_outputs(outputs: Mapping[str, Path]) -> Digests:
