@@ -60,7 +60,7 @@ def replay_check(folder, *options):
         process=True,
         env={"OPENBLAS_NUM_THREADS": 1, "POLARS_MAX_THREADS": 1},
     ).json
-    return [check["status"] for check in audit["checks"] if "replay" in str(check).lower()]
+    return [check["status"] for check in audit["checks"] if check["name"] == "Replay"]
 
 
 def test_an_audit_replays_pinned_and_submitted_scores(tmp_path):
