@@ -18,7 +18,7 @@ from foreseal.tables.information import (
     run_starts,
     unkeyed_bits,
 )
-from foreseal.tables.samples import Sample
+from foreseal.tables.samples import Sample, row_sums
 
 _ID_HEADER = re.compile(
     r"(?i:(^|[\W_])(id|idx|index|key|item)$|^$|^id[\W_]|^(subject|patient|participant|case)$)"
@@ -147,10 +147,11 @@ def arrange(
     places[order] = np.arange(len(order))
 
     rest = [place for place in varying if place != axis and place not in groups]
-    bodies = hash_numbers(cells[rest]).sum(axis=0)[order]
+    hashed = len(rest)
     if axis in doubtful:
         rest += doubtful
-    body = cells[rest].take(order, axis=1)
+    body = (cells if rest == list(range(len(cells))) else cells[rest]).take(order, axis=1)
+    bodies = row_sums(body[:hashed])
     body[np.abs(body) > TEXT * 2**32] = np.nan
     measured = [
         number

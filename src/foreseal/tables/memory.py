@@ -39,7 +39,7 @@ class Memory:
 
             def store(array: Any) -> tuple[str, tuple[int, ...], int]:
                 start = stream.tell()
-                stream.write(array.tobytes())
+                stream.write(array.ravel().data)
                 return array.dtype.str, array.shape, start
 
             # The arrays come first, since their items of eight bytes must stay aligned.

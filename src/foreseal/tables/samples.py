@@ -31,7 +31,7 @@ from foreseal.tables.fingerprints import (
     mix,
 )
 from foreseal.tables.headers import INDEX, LINES_SEARCHED, below_header, is_value
-from foreseal.tables.information import Places, distinct_share, run_starts
+from foreseal.tables.information import Places, distinct_share
 from foreseal.tables.instants import TIME
 from foreseal.tables.kinds import is_source_or_document, may_be_settings
 from foreseal.tables.reader import read_undeclared
@@ -194,7 +194,8 @@ class Sampler:
         """Return the distinct hashes of rows, in order: all, or those up to `ceiling`."""
         hashes: Hashes = np.concatenate([np.zeros(0, np.uint64), *self._hashes])
         hashes.sort()
-        hashes = hashes[run_starts(hashes)]
+        if (repeats := hashes[1:] == hashes[:-1]).any():
+            hashes = hashes[np.append(True, ~repeats)]
         if len(hashes) > KEPT_HASHES:
             hashes, self.ceiling = hashes[:KEPT_HASHES].copy(), int(hashes[KEPT_HASHES - 1])
         return hashes
@@ -212,7 +213,8 @@ def row_sums(cells: Floats) -> Hashes:
 
 
 def _casts_to_doubles(frame: pl.DataFrame) -> bool:
-    return all(dtype == pl.Float64 or dtype.is_integer() for dtype in set(frame.dtypes))
+    # Classes compare far faster than their instances, of which a wide table has thousands.
+    return all(kind is pl.Float64 or kind.is_integer() for kind in set(map(type, frame.dtypes)))
 
 
 def _as_cells(frame: pl.DataFrame) -> tuple[Floats, set[str], set[str]]:
