@@ -214,7 +214,8 @@ def row_sums(cells: Floats) -> Hashes:
 
 def _casts_to_doubles(frame: pl.DataFrame) -> bool:
     # Classes compare far faster than their instances, of which a wide table has thousands.
-    return all(kind is pl.Float64 or kind.is_integer() for kind in set(map(type, frame.dtypes)))
+    kinds = {type(dtype) for dtype in frame.dtypes}
+    return all(kind is pl.Float64 or kind.is_integer() for kind in kinds)
 
 
 def _as_cells(frame: pl.DataFrame) -> tuple[Floats, set[str], set[str]]:
