@@ -2,6 +2,7 @@ import os
 import subprocess
 import tempfile
 import uuid
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,8 @@ from support import needs, s3_server
 from support.authority import Authority, Key, tool
 from support.forecasts_lab import ForecastLab
 from support.lab import Lab
+
+from foreseal.sandbox import runtimes
 
 pytest.register_assert_rewrite("faults.scenes", "released.twins")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -23,6 +26,33 @@ def no_personal_settings():
         for name in [name for name in os.environ if name.startswith(personal)]:
             patch.delenv(name)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut could tell. Child processes still sync, and its order has a test."""
+    with mock.patch.object(os, "fsync", lambda descriptor: None):
+        yield
+
+
+@pytest.fixture(scope="session")
+def pythons():
+    return {}
+
+
+@pytest.fixture(autouse=True)
+def each_python_is_asked_once(pythons, monkeypatch, tmp_path_factory):
+    """Starting one to ask for its paths is a third of the cost of a small study of own code."""
+
+    def inspect(program, variables, real=runtimes._inspect_python):
+        if program.is_relative_to(tmp_path_factory.getbasetemp()):
+            return real(program, variables)
+        key = program, *(one for one in variables.items() if one[0].startswith(("PYTHON", "PATH")))
+        if key not in pythons:
+            pythons[key] = real(program, variables)
+        return pythons[key]
+
+    monkeypatch.setattr(runtimes, "_inspect_python", inspect)
 
 
 @pytest.fixture(autouse=True)

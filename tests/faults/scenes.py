@@ -317,9 +317,8 @@ def staged(root, now):
 
 @contextmanager
 def playing(scene, folder):
-    """Prepare a scene. Syncing would only slow this process, which is never killed."""
+    """Prepare a scene in a folder, and yield its `Play`."""
     with ExitStack() as stack:
-        stack.enter_context(mock.patch("os.fsync", lambda descriptor: None))
         server = None
         if "{server}" in scene.line:
             server = stack.enter_context(Authority(folder / "authority").serve())

@@ -40,3 +40,8 @@ def r():
     )
     if asked.returncode:
         needs.unavailable("jsonlite")
+
+
+@pytest.fixture(autouse=True)
+def each_python_is_asked_once():
+    """Here it is asked every time, since these tests change what it would answer."""
