@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support.authority import ssh_key
 from support.cli import foreseal
 from support.forecasts_lab import ForecastLab
+from support.forgery import Twin
 from support.lab import rezip, table, unzip
 from support.needs import program
 
@@ -267,3 +268,12 @@ def test_any_manifest_is_read_or_refused(content):
     else:
         assert len(listed) == len(content.splitlines())
         assert all(len(bytes.fromhex(digest)) == 32 for digest in listed.values())
+
+
+def test_a_failure_that_was_seen_cannot_be_called_blind(lab):
+    lab.write("analysis.sh", "exit 1")
+    lab.register()
+    lab("run", "trial", "--exploratory", "--yes", expect=4)
+    twin = Twin(path := bundle(lab))
+    twin.forge(twin.entry("failure"), lambda entry: entry.update(ending="blind"))
+    assert "its ending disagrees" in failure(twin.write(path))[1]

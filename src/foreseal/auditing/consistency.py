@@ -17,10 +17,18 @@ from foreseal.store import schemas
 from foreseal.store.canonical import canonical_bytes, parse_json
 from foreseal.store.log import Entry
 from foreseal.store.registry import Registry, object_key
-from foreseal.study.artifacts import AnyArtifact, ResultArtifact, SubmissionArtifact, Vintage
+from foreseal.study.artifacts import (
+    AnyArtifact,
+    FailureArtifact,
+    ResultArtifact,
+    SubmissionArtifact,
+    Vintage,
+)
 from foreseal.study.changes import changes
 from foreseal.study.entries import (
     Confinement,
+    Ending,
+    FailureEntry,
     Opening,
     PlanEntry,
     Purpose,
@@ -148,6 +156,8 @@ def disagreements(registry: Registry, history: History, studies: list[str]) -> I
                     yield from _opening(registry, history, plan, step)
                 case ResultEntry(plan=plan.digest):
                     yield from _result(registry, history, step)
+                case FailureEntry(plan=plan.digest):
+                    yield from _failure(registry, step)
 
 
 def _differing(entry: Entry, stated: Entry) -> Iterator[str]:
@@ -289,3 +299,10 @@ def _result(registry: Registry, history: History, entry: ResultEntry) -> Iterato
         return
     if any((one.verdicts, one.interim) != (artifact.verdicts, artifact.interim) for one in parts):
         yield f"{entry.key}: the result's verdicts are not those of its tables"
+
+
+def _failure(registry: Registry, entry: FailureEntry) -> Iterator[str]:
+    artifact = load(registry, entry.failure, FailureArtifact)
+    yield from _differing(entry, replace(entry, opening=artifact.opening))
+    if (entry.ending is Ending.BLIND) != (artifact.account is not None):
+        yield f"{entry.key}: its ending disagrees with the artifact that it names"
