@@ -334,8 +334,12 @@ def _by_content(outcomes: Footprint, sighting: Sighting, agreement: "Agreement")
     # One series at other times cannot be these outcomes, however regular it is.
     same_times = data.sketch is None or outcomes.same_data(data) or agreement.certain
     # Rows, though, may only have been numbered anew.
-    if same_times and not times.is_numbered and (shared := shared.intersect(times)) is None:
-        return None
+    if same_times and not times.is_numbered:
+        if agreement.ours is None and not shared.intersect(times):
+            # Values without times of their own may be an earlier season's, read again.
+            return Match(sighting, Ground.COLUMN, shared)
+        if (shared := shared.intersect(times)) is None:
+            return None
     if sighting.verb is Verb.LOOK and not outcomes.span.intersect(data.span):
         return None
     named = f"column {agreement.column!r}" if agreement.column else ""

@@ -19,6 +19,7 @@ from foreseal.evaluators.forecast.spec import ForecastSpec, Stage
 from foreseal.evaluators.shared.extracts import Extract
 from foreseal.study.contract import Span
 from foreseal.study.footprint import Stretches
+from foreseal.tables.fingerprints import cell_numbers
 from foreseal.tables.instants import INSTANT
 
 PUBLICATIONS = pl.Schema(
@@ -197,6 +198,13 @@ class Cut:
             read.append(within(span) & known)
         rows = given.filter(pl.any_horizontal(read), pl.col("value").is_not_nan())
         rows = rows.select(kept)
+        if self._spec.distribution and (names := self._spec.distribution.categories):
+            # A category is known by its name, wherever a plan lists it.
+            numbers = pl.Series(cell_numbers(pl.Series(names)))
+            rows = rows.with_columns(value=numbers.gather(rows["value"].cast(pl.Int64)))
+        if self._spec.season_end is not None:
+            # Its time is the plan's, so another season's plan could read the very same row.
+            return rows.select("value", item="series", training=False).unique(maintain_order=True)
         if not (rows["time"][1:] == rows["time"][:-1]).any():
             return rows
         # Publications of one outcome are adjacent, and most repeat the value of the one before.
