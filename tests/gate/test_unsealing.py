@@ -169,3 +169,11 @@ def test_predictions_are_submitted_against_a_seal_while_training_stays_open(lab,
     lab("submit", "alarms", "scores.csv")
     result = lab.run("--identity", owner.path, study="alarms")
     assert (result["standing"], result["tests"]) == ("confirmatory", expected["tests"])
+
+
+def test_a_seal_made_after_the_plain_file_was_pinned_is_not_shown_as_whole(lab, owner):
+    lab.register()
+    seal(lab, owner)
+    lab.register("--reason", "sealed", version="2.0.0", outcomes=SEALED)
+    lab("report", "trial", "-o", "page.html")
+    assert "sealed, but also pinned unsealed" in lab.read("page.html")

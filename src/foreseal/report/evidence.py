@@ -13,6 +13,7 @@ from foreseal.study.artifacts import Vintage
 from foreseal.study.entries import (
     Confinement,
     Opening,
+    PlanEntry,
     Stamp,
     VintageEntry,
 )
@@ -121,18 +122,35 @@ def _sealing(dossier: Dossier) -> Evidence:
     if dossier.plan and dossier.plan.pins_outcomes:
         named.append(dossier.plan.vintage)
     sealed = sum(bool(vintage and vintage.seal) for vintage in named)
+    state, brief = _state(sealed, len(named)), "Outcomes not locked away"
+    if not named:
+        found = "No outcomes are pinned yet."
+    elif not sealed:
+        found = "No custodian sealed the outcomes, so foreseal kept nobody from reading them."
+    else:
+        brief = "Outcomes sealed (encrypted) by a custodian"
+        found = f"{sealed:,} of {count(len(named), 'vintage')} came sealed by a custodian."
+        if plain := _pinned_unsealed(dossier):
+            state, brief = PARTIAL, "Outcomes sealed, but also pinned unsealed"
+            found += f" Whoever logged entry {plain.sequence} could read these outcomes already."
     return Evidence(
         "Sealing",
-        _state(sealed, len(named)),
-        "Outcomes sealed (encrypted) by a custodian" if sealed else "Outcomes not locked away",
-        f"{sealed:,} of {count(len(named), 'vintage')} came sealed by a custodian."
-        if sealed
-        else "No custodian sealed the outcomes, so foreseal kept nobody from reading them."
-        if named
-        else "No outcomes are pinned yet.",
+        state,
+        brief,
+        found,
         "That the pinned files could not be read without the custodian's key. It says nothing "
         "of other copies, or of who held that key.",
     )
+
+
+def _pinned_unsealed(dossier: Dossier) -> Entry | None:
+    """Return an entry of any study that pinned the outcomes readable, before they were opened."""
+    history = dossier.history
+    outcomes, runs = history.outcomes(dossier.entry), history.runs(dossier.entry)
+    pins: list[PlanEntry | VintageEntry] = [*history.all(PlanEntry), *history.all(VintageEntry)]
+    early = (one for one in pins if not any(run.before(one) for run in runs))
+    # Only data that could be read has a sketch.
+    return next((e for e in early if e.outcomes.sketch and e.outcomes.overlaps(outcomes)), None)
 
 
 def _confinement(dossier: Dossier) -> Iterator[Evidence]:
