@@ -6,7 +6,7 @@ import shutil
 from unittest import mock
 
 import pytest
-from support.lab import HELPER, STUDY_FILE, Lab, assert_only_exploratory, snapshot
+from support.lab import HELPER, STUDY_FILE, Lab, assert_only_exploratory, shuffled, snapshot
 
 CODEBOOK = """\
 rows = {{ min = {fewest}, max = 60 }}
@@ -221,6 +221,8 @@ def test_a_made_up_stand_in_is_no_look_and_never_the_outcomes(draft, tmp_path):
     assert not any(b'"look"' in content for content in snapshot(state).values())
     shutil.copy(draft.folder / "out/stand-in/trial.csv", draft.folder)
     assert "on the disk" not in draft.register().text
+    assert "made up" in draft.refused("run", "trial")
+    draft.write("trial.csv", shuffled(draft.read("trial.csv")))
     assert "made up" in draft.refused("run", "trial")
     # Even data that nearly repeats it resembles nothing.
     *most, _ = draft.read("trial.csv").splitlines(keepends=True)

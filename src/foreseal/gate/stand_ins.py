@@ -22,7 +22,7 @@ from foreseal.gate.resemblance import (
     was_declared_early,
 )
 from foreseal.gate.session import Draft, Session
-from foreseal.registered.arrivals import remember_made_up
+from foreseal.registered.arrivals import remember_made_up, remember_made_up_content
 from foreseal.registered.files import SEAL_SUFFIX, Located, as_paths
 from foreseal.registered.pinned_bytes import PinnedBytes
 from foreseal.registered.study_file import Part, StudyFile
@@ -78,8 +78,9 @@ def make_up(session: Session, study: StudyFile, seal: Seal | None, folder: Path)
     return files
 
 
-def hand_out(session: Session, made_up: Located, folder: Path) -> None:
+def hand_out(session: Session, made_up: Located, pinned: Pinned, folder: Path) -> None:
     """Copy a made-up stand-in for its user to work with."""
+    remember_made_up_content(pinned.vintage.identity.scored, session.state)
     for name, path in as_paths(made_up).items():
         remember_made_up(path, session.state)
         copy_file(path, folder / "stand-in" / name.replace("../", ""))

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from foreseal.errors import Refused
 from foreseal.registered.files import Located, list_files
 from foreseal.registered.study_file import Part, Spec
 from foreseal.store.hashing import hash_file
 from foreseal.store.state import State
+from foreseal.study.artifacts import Vintage
 from foreseal.tables.kinds import last_suffix
 
 _HEAD_BYTES = 1 << 20
@@ -40,6 +42,22 @@ def remember_made_up(path: Path, state: State) -> None:
     """Note a stand-in that was handed out, so that it is never taken for the outcomes."""
     state.keep_note(_of_size(path), "")
     state.keep_note(f"made up {hash_file(path)}", "")
+
+
+def remember_made_up_content(sketch: str | None, state: State) -> None:
+    if sketch:
+        state.keep_note(f"made up {sketch}", "")
+
+
+def refuse_made_up(vintage: Vintage, state: State) -> None:
+    """Refuse outcomes that are a stand-in which was handed out, however it was saved since."""
+    sketch = vintage.identity.scored
+    if sketch and state.recall_note(f"made up {sketch}") is not None:
+        raise Refused(
+            "The outcomes are the stand-in that was made up:",
+            vintage.outcomes,
+            hint="put the real data in its place",
+        )
 
 
 def is_made_up(path: Path, state: State) -> bool:

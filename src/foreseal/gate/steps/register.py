@@ -19,6 +19,7 @@ from foreseal.gate.session import Draft, Logged, Session
 from foreseal.gate.sizing import size_plan, training_parcel, unless_exposing
 from foreseal.gate.steps.stamp import stamp_if_required
 from foreseal.records import plain
+from foreseal.registered.arrivals import refuse_made_up
 from foreseal.registered.artifacts import load
 from foreseal.registered.diff import changing_items
 from foreseal.registered.dropped import dropping
@@ -114,6 +115,7 @@ def _log_plan(session: Session, proposal: Proposal, reason: str | None, answer: 
     """Log the plan, unless another process has just logged the same one."""
     study, history = proposal.study, session.history()
     seen = history.current(study.study)
+    refuse_made_up(proposal.pinned.vintage, session.state)
     if study.follows:
         history.find(study.follows)
     parcel = training_parcel(session, proposal, Verb.REGISTER)

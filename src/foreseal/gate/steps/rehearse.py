@@ -73,7 +73,7 @@ def rehearse(
             parcel = with_only_inputs_recorded(proposal, parcel, inputs)
         vet(session, proposal, parcel, answer, "The stand-in, or an input,")
         if output and not stand_in:
-            hand_out(session, files, output)
+            hand_out(session, files, pinned, output)
         findings, advice = _evaluate(session, proposal, parcel, output)
         if study.design.opened_by_code:
             remember_headers(session, study.path, files)

@@ -14,6 +14,7 @@ from foreseal.gate.preview import preview
 from foreseal.gate.resemblance import for_others, split_by_grade, undeclared
 from foreseal.gate.session import Draft, Logged, Session
 from foreseal.records import Json
+from foreseal.registered.arrivals import refuse_made_up
 from foreseal.registered.artifacts import load
 from foreseal.registered.choice import require_current
 from foreseal.registered.files import locate, names_at
@@ -92,6 +93,7 @@ def pin_arrival(
     inputs = locate(study_file, plan.declared(Part.INPUTS), unaliased(plan.vintage.inputs))
     given = names_at(paths)
     pinned = pin_vintage(plan, recogniser, outcomes, inputs, _exclusions(exclude), given=given)
+    refuse_made_up(pinned.vintage, session.state)
     if not pinned.are_alike(pinned.vintage.inputs, plan.vintage.inputs):
         raise Mismatch(f"The inputs of {plan.study} changed.", hint=f"foreseal verify {plan.study}")
     pinned.say_unlisted(session.notify)
