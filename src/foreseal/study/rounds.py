@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from foreseal.store.log import Entry, Merge
-from foreseal.study.branches import is_settled
+from foreseal.study.branches import outrun_by, taken_in_by
 from foreseal.study.contract import Contract, Span
 from foreseal.study.entries import Opening, RoundEntry, VintageEntry
 from foreseal.study.footprint import hash_series
@@ -121,12 +120,11 @@ def _moving_faults(
 
 def _merging_faults(history: History, change: RoundEntry, closes: datetime) -> Iterator[str]:
     """Refuse a change that could have been kept on a branch until its round's outcome was known."""
-    for step in (*history.of(change.study, Opening), *history.of(change.study, VintageEntry)):
-        if step.time >= closes and not (change.before(step) or step.before(change)):
-            yield f"Another branch went on without it (entry {step.sequence})."
-            return
-    for merge in history.all(Merge):
-        is_new = not change.within(history.entry(merge.previous or merge.other, Entry))
-        is_late = change.before(merge) and is_new and merge.time >= closes
-        if is_late and not is_settled(history, change, merge):
-            yield f"It was merged from another branch only at {when(merge.time)}."
+    # An opening on another branch was evaluated without it, whichever side prevails.
+    steps = (*history.of(change.study, Opening), *history.of(change.study, VintageEntry))
+    apart = (one for one in steps if not (change.before(one) or one.before(change)))
+    later = next((one for one in apart if one.time >= closes), None)
+    if (step := later or outrun_by(history, change, closes)) and step.time >= closes:
+        yield f"Another branch went on without it (entry {step.sequence})."
+    elif (merge := taken_in_by(history, change)) and merge.time >= closes:
+        yield f"It was merged from another branch only at {when(merge.time)}."

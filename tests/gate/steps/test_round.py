@@ -189,6 +189,18 @@ def test_a_change_on_a_branch_counts_only_if_merged_in_time(hub, tmp_path, merge
     assert bool(result.declared.round_changes[0].ignored) == (scored == 12)
 
 
+def test_a_stale_copy_that_takes_the_season_in_voids_no_change(hub, tmp_path):
+    shutil.copytree(hub.folder / "registry", tmp_path / "copy")
+    stale = Project(tmp_path / "copy", state=tmp_path / "state", clock=lambda: hub.now)
+    stale.note("hub", "Before a trip.")
+    change(hub, 5)
+    hub.submit(range(12), TEAMS)
+    hub.now = ORIGINS[8]
+    stale.reconcile(hub.folder / "registry")
+    hub.project.reconcile(tmp_path / "copy")
+    assert not hub.run().declared.round_changes[0].ignored
+
+
 def test_only_a_key_that_may_amend_can_change_a_round(hub, owner):
     hub.amend(protocol={"access": {"amend": [owner.fingerprint]}})
     assert "only these keys amend" in refusal(hub, 5)
