@@ -124,7 +124,7 @@ def test_a_failure_on_sealed_outcomes_spends_them(lab, owner):
     lab("seal", "study.toml", "--to", owner.public, "-o", "holdout.seal.json")
     lab.register(outcomes=["holdout.seal.json"])
     assert "not spent" not in fail(lab, "--identity", owner.path)
-    assert "allows 1 attempt" in lab.refused("run", "trial", "--identity", owner.path)
+    assert "allows 1 try" in lab.refused("run", "trial", "--identity", owner.path)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -132,7 +132,7 @@ def test_a_killed_run_spends_them(lab):
     lab.write("analysis.sh", "kill -KILL $$")
     lab.register()
     assert "not spent" not in fail(lab)
-    assert "allows 1 attempt" in lab.refused("run", "trial")
+    assert "allows 1 try" in lab.refused("run", "trial")
 
 
 def test_a_rehearsed_function_shows_its_traceback(lab):
@@ -227,7 +227,7 @@ def test_a_failure_that_left_a_file_in_the_project_is_not_blind(lab, language):
     said = fail(lab)
     assert "not blind" in said
     assert "summary.txt" in said
-    assert "allows 1 attempt" in lab.refused("run", "trial")
+    assert "allows 1 try" in lab.refused("run", "trial")
 
 
 def test_an_unconfined_failure_that_wrote_only_in_its_folder_is_blind(failing):

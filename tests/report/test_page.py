@@ -200,7 +200,7 @@ def test_a_failed_attempt_is_shown(tmp_path):
     lab.register()
     lab("run", "trial", expect=4)
     page = page_of(lab, "trial")
-    assert "no result The outcomes were opened, and 1 attempt gave no result" in page["verdict"]
+    assert "no result The outcomes were opened, and 1 try gave no result" in page["verdict"]
     assert "exited with status 7" in page["timeline"]
 
 

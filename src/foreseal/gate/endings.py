@@ -151,7 +151,7 @@ def record_failure(
     log_end(session, Draft(entry, content), outputs, digests)
     if account:
         return _shown_blind(session, plan, opening, account, error)
-    hint = f"the attempt is on record; `foreseal export {opening.study} -o DIR` has its logs"
+    hint = f"the try is on record; `foreseal export {opening.study} -o DIR` has its logs"
     if left_outside and isinstance(error, ForesealError):
         error.problems.append(
             f"This failure is not blind: {listed(left_outside, 3)} changed while the code ran "

@@ -134,7 +134,7 @@ def _of_the_runs(dossier: Dossier) -> Iterator[Caution]:
         "failed runs that showed no outcomes",
     )
     if amount := sum(one.ending is Ending.SEEN for one in history.of(study, FailureEntry)):
-        failures = f"{count(amount, 'attempt')} ended without a result"
+        failures = f"{count(amount, 'try', 'tries')} ended without a result"
         yield Caution("timeline", failures, [f"{failures}."])
     yield _named("timeline", "the log's clock was set back", declared.clock_corrections)
     yield _named("timeline", "a maintainer took over a team's model", declared.take_overs)

@@ -82,9 +82,9 @@ def _add_shared(topics: Topics, plan: Plan) -> None:
     if candidates:
         topics.tests.append(adjustment(protocol.decision, tests))
     if plan.design.program is not None:
-        attempts = count(protocol.max_attempts, "attempt")
+        tries = count(protocol.max_attempts, "try", "tries")
         topics.stopping.append(
-            f"The pinned code gets {attempts}. A crash counts as one, except for up to "
+            f"The pinned code gets {tries}. A crash counts as one, except for up to "
             f"{BLIND_FAILURES} on unsealed outcomes that show nothing of them."
         )
 

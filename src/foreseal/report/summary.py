@@ -122,7 +122,7 @@ def _no_verdict(dossier: Dossier, *, has_effects: bool) -> Answer:
             text += " The scores so far are withheld, since they could give an outcome away."
         return Answer("interim", Tone.NEUTRAL, text)
     if runs := [e for e in history.under(entry, Opening) if e.purpose is not Purpose.EXPORT]:
-        text = f"The outcomes were opened, and {count(len(runs), 'attempt')} gave no result."
+        text = f"The outcomes were opened, and {count(len(runs), 'try', 'tries')} gave no result."
         return Answer("no result", Tone.BAD, text)
     due = entry.analyses[-1].due
     awaited = due and due > entry.time

@@ -258,9 +258,7 @@ class History:
             if failure.ending is Ending.SEEN:
                 continue
             opening = self.opening_of(failure)
-            results = self.sequels(opening, ResultEntry)
-            unsealings = self.sequels(opening, Unsealing)
-            if results or unsealings:
+            if isinstance(self.end_of(opening), ResultEntry) or self.sequels(opening, Unsealing):
                 continue
             before = [one for one in self.blind_failures(opening) if one is not failure]
             spared = sum(not failure.before(one) for one in before) < BLIND_FAILURES
@@ -323,9 +321,9 @@ class History:
         ]
 
     def unended_try(self, plan: PlanEntry, analysis: str) -> Opening | None:
-        """Return the last try of a pending analysis, unless its failure is logged."""
+        """Return the last try of a pending analysis, unless its end is logged."""
         tries = self.tries(plan, analysis)
-        return tries[-1] if tries and not self.sequels(tries[-1], FailureEntry) else None
+        return tries[-1] if tries and self.end_of(tries[-1]) is None else None
 
     @per_history
     def finished(self, plan: PlanEntry) -> dict[str, list[ResultEntry]]:

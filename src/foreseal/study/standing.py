@@ -22,6 +22,7 @@ from foreseal.study.entries import (
 from foreseal.study.footprint import Footprint, remainder
 from foreseal.study.grounds import Ground
 from foreseal.study.history import History, outcomes_released, per_history, version_order
+from foreseal.words import count
 
 _MOST_REASONS = 20
 
@@ -189,13 +190,13 @@ def _retry_reasons(history: History, plan: PlanEntry, opening: Opening, name: st
     earlier = [other for other in tries if other is not opening and not opening.before(other)]
     if plan.max_attempts is not None and len(earlier) >= plan.max_attempts:
         yield (
-            f"The plan allows {plan.max_attempts} attempt(s) at the analysis {name}, and "
-            f"{len(earlier)} came before (entry {earlier[-1].sequence})."
+            f"The plan allows {count(plan.max_attempts, 'try', 'tries')} at the analysis {name}, "
+            f"and {len(earlier)} came before (entry {earlier[-1].sequence})."
         )
     for other in earlier:
         same_vintage = other.vintages.get(name) == opening.vintages.get(name)
         if not same_vintage or history.scored_by(other) != history.scored_by(opening):
-            yield f"An earlier attempt had other predictions or data (entry {other.sequence})."
+            yield f"An earlier try had other predictions or data (entry {other.sequence})."
 
 
 def _exposure_reasons(
