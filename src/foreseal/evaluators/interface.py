@@ -425,6 +425,10 @@ class Evaluator(ABC):
         """
         return []
 
+    def count_dropped(self, before: bytes, keys: bytes, span: Span) -> int:
+        """Count the outcomes in a span that one survey's keys had, and that a later one's lack."""
+        return 0
+
     def training_data(self, contract: Contract, data: Data) -> "pl.DataFrame":
         """Return the outcomes within the design's training span."""
         raise self._lacks("training period")

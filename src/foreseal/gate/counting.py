@@ -66,20 +66,26 @@ def recount(session: Session, plan: Plan, pinned: Pinned | None = None) -> list[
     """
     history, counts = session.history(), None
     with suppress(ForesealError, OSError):
-        if pinned and pinned.keys:
-            session.state.keep_bytes(_subject(plan, pinned.vintage), pinned.keys)
+        if pinned:
+            keep_keys(session, plan, pinned.vintage, pinned.keys)
         if len(history.submissions(plan.entry)) <= _MOST_SUBMISSIONS:
             counts = count_pending(session, history, plan)
             keep_counts(session.state, history, plan.entry, counts)
     return counts
 
 
+def keep_keys(session: Session, plan: Plan, vintage: Vintage, keys: bytes | None) -> None:
+    with suppress(OSError):
+        if keys:
+            session.state.keep_bytes(_subject(plan, vintage), keys)
+
+
 def keys_for(session: Session, history: History, plan: Plan, vintage: Vintage) -> bytes | None:
     """Return the keys of a vintage's outcomes, unless those are sealed or not on this machine."""
-    if vintage.seal or not vintage.outcomes:
-        return None
     if kept := session.state.recall_bytes(_subject(plan, vintage)):
         return kept
+    if vintage.seal or not vintage.outcomes:
+        return None
     with suppress(ForesealError):
         return keys_of(plan, vintage, pinned_bytes(session, history, plan.binding))
     return None

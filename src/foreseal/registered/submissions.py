@@ -16,6 +16,7 @@ from foreseal.study.contract import Span
 from foreseal.study.entries import Opening, PlanEntry, SubmissionEntry
 from foreseal.study.history import History, per_history
 from foreseal.study.opened import Decoded, FormerDeadline, Submission
+from foreseal.study.standing import prospects
 
 
 def load_submissions(
@@ -98,6 +99,18 @@ def _put_beneath(
         if other.signer and own.models[0] in theirs.models and not other.before(entry)
     )
     submissions.insert(next(rivals, len(submissions)), (entry, own))
+
+
+def yet_to_submit(registry: Registry, history: History, entry: PlanEntry) -> list[str]:
+    """Return the models without any prediction, of a retrospective plan with standing to lose."""
+    if entry.analyses[0] not in history.pending(entry) or entry.analyses[0].arrives:
+        return []
+    plan = version_of(history, registry, entry) if entry.takes_submissions else None
+    if plan is None or prospects(history, entry):
+        return []
+    logged = filter(history.is_whole, history.submissions(entry))
+    given = {name for one in logged for name in as_logged(registry, history, one).models}
+    return [name for name in plan.design.submitted_models if name not in given]
 
 
 def as_logged(registry: Registry, history: History, entry: SubmissionEntry) -> Submission:

@@ -365,6 +365,7 @@ def test_peaks_predicted_after_part_of_the_season_was_opened_lose_their_standing
         "peak": (study(None, "wis", quantiles=[0.5], **SEASON), outcomes),
     }
     plans["weeks"][0]["protocol"]["origins"]["last"] = str(ORIGINS[2])
+    plans["weeks"][0]["protocol"]["horizons"] = ["1w"]
     for name, (plan, values) in plans.items():
         plan["candidates"] = {"comparators": ["a", "b"]}
         plan["vintage"]["outcomes"] = [f"{name}.csv"]
@@ -374,7 +375,44 @@ def test_peaks_predicted_after_part_of_the_season_was_opened_lose_their_standing
         (tmp_path / f"{name}.json").write_text(json.dumps(plan | {"study": name}))
         project.register(tmp_path / f"{name}.json")
     project.submit("weeks", predictions.with_columns(horizon=1, target=pl.lit("weekly")))
+    with pytest.raises(foreseal.Refused, match="peak has the same outcomes, and no predictions"):
+        project.run("weeks")
     project.run("weeks", yes=True)
     project.submit("peak", predictions)
     with pytest.raises(foreseal.ForesealError, match="would not be confirmatory"):
         project.run("peak", yes=True)
+
+
+def registered(project, folder, name, plan, outcomes):
+    plan |= {"study": name, "candidates": {"comparators": ["a", "b"]}}
+    plan["vintage"] = {"source": name, "outcomes": [f"{name}.parquet"]}
+    outcomes.write_parquet(folder / f"{name}.parquet")
+    (folder / f"{name}.json").write_text(json.dumps(plan))
+    return project.register(folder / f"{name}.json")
+
+
+def test_categories_that_were_seen_are_known_in_any_order(tmp_path):
+    project = foreseal.Project(tmp_path / "registry", state=tmp_path / "state", notify=print)
+    labels = np.random.default_rng(0).choice(TRENDS, (20, 14))
+    outcomes = pl.concat(
+        weekly(own).with_columns(series=pl.lit(f"s{n}")) for n, own in enumerate(labels)
+    )
+    outcomes.write_csv(tmp_path / "seen.csv")
+    project.look("I saw them.", files=[tmp_path / "seen.csv"])
+    plan = study(PMF | {"categories": TRENDS[::-1]}, "rps")
+    assert "declared look" in registered(project, tmp_path, "trend", plan, outcomes).reasons[0]
+
+
+def test_last_seasons_peaks_do_not_pass_for_the_next(tmp_path):
+    project = foreseal.Project(tmp_path / "registry", state=tmp_path / "state")
+    outcomes, predictions, _ = peaks(20)
+    registered(project, tmp_path, "first", study(None, "wis", quantiles=[0.5], **SEASON), outcomes)
+    project.submit("first", predictions)
+    project.run("first")
+    origins = {"first": "2025-01-04", "last": "2025-03-22"}
+    plan = study(None, "wis", quantiles=[0.5], origins=origins, **SEASON)
+    plan["protocol"]["season_end"] = "2025-03-29"
+    with pytest.raises(foreseal.Refused, match="resemble"):
+        registered(project, tmp_path, "stale", plan, outcomes)
+    fresh = outcomes.with_columns(oracle_value=np.random.default_rng(9).uniform(50, 99, 20))
+    assert not registered(project, tmp_path, "next", plan, fresh).reasons

@@ -60,7 +60,7 @@ def test_killing_a_run_spends_an_attempt(lab, attempts):
         running.kill()
     lab("verify")
     if attempts == 1:
-        assert "allows 1 attempt" in lab.refused("run", "trial", "--yes")
+        assert "allows 1 try" in lab.refused("run", "trial", "--yes")
     else:
         assert lab.run()["standing"] == "confirmatory"
         assert len(lab.entries("opening")) == 2
@@ -102,7 +102,7 @@ def test_a_function_that_cannot_be_imported_spends_nothing(lab, module, cause):
     assert cause in lab.refused("run", "trial", expect=4)
 
 
-def test_a_vintage_of_only_the_latest_weeks_asks_first(forecast):
+def test_a_vintage_that_drops_earlier_outcomes_asks_first_and_is_a_deviation(forecast):
     schedule = f'timing = "prospective"\ncutoff_schedule = [{day(20)}, {day(45)}]'
     now = parse_instant(day(-1))
     project = Project(forecast.registry, clock=lambda: now, notify=print)
@@ -115,8 +115,14 @@ def test_a_vintage_of_only_the_latest_weeks_asks_first(forecast):
     forecast.write("holdout.csv", between(outcomes(1), 21, 46))
     with pytest.raises(Refused, match="no longer be scored"):
         project.run("trial")
-    forecast.write("holdout.csv", between(outcomes(1), 0, 46))
-    assert project.run("trial").tests[0]["pairs"] == DAYS
+    header, *rows = between(outcomes(1), 0, 46).splitlines(keepends=True)
+    forecast.write("holdout.csv", "".join([header, *rows[:5], *rows[6:]]))
+    with pytest.raises(Refused, match="lacks 1 outcome that the last cutoff had"):
+        project.run("trial")
+    assert project.run("trial", yes=True).tests[0]["pairs"] < DAYS
+    project.report("trial", forecast.folder / "page.html")
+    top, _, rest = forecast.read("page.html").partition("</header>")
+    assert "deviation" in top and "lacks 1 outcome" in rest
 
 
 def test_two_plans_before_the_first_opening_are_both_confirmatory(lab):

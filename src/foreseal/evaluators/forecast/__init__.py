@@ -28,7 +28,7 @@ from foreseal.evaluators.interface import (
 )
 from foreseal.evaluators.shared.extracts import Extract, Frames
 from foreseal.records import Json
-from foreseal.study.contract import Analysis, Contract, Design
+from foreseal.study.contract import Analysis, Contract, Design, Span
 from foreseal.study.counts import Count
 from foreseal.study.findings import Findings
 from foreseal.study.opened import Data, OpenedPlan, Submission, models_in
@@ -185,6 +185,11 @@ class ForecastEvaluator(Evaluator):
         from foreseal.evaluators.forecast.counting import count
 
         return count(ForecastSpec(contract), analyses, keys, submissions)
+
+    def count_dropped(self, before: bytes, keys: bytes, span: Span) -> int:
+        from foreseal.evaluators.forecast.counting import count_dropped
+
+        return count_dropped(before, keys, span)
 
     def training_data(self, contract: Contract, data: Data) -> "pl.DataFrame":
         import polars as pl

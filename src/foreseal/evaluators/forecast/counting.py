@@ -16,7 +16,7 @@ from foreseal.evaluators.forecast.archive import Archive, Flags, planned_series
 from foreseal.evaluators.forecast.baselines import Baselines
 from foreseal.evaluators.forecast.design import require_few_enough_attempts, schedule
 from foreseal.evaluators.forecast.earlier_cutoffs import Publications
-from foreseal.evaluators.forecast.extract import PUBLICATIONS
+from foreseal.evaluators.forecast.extract import PUBLICATIONS, within
 from foreseal.evaluators.forecast.forecasts import (
     STATUSES,
     Logged,
@@ -38,7 +38,7 @@ from foreseal.evaluators.shared.counting import (
     unread_files,
 )
 from foreseal.evaluators.shared.verdicts import takes_part
-from foreseal.study.contract import Analysis
+from foreseal.study.contract import Analysis, Span
 from foreseal.study.counts import Count, ModelCount
 from foreseal.study.opened import Submission
 from foreseal.tables.positions import instants_at, positions
@@ -76,6 +76,16 @@ def count(
         if spec.is_open and not (spec.candidates or submissions):
             counts[-1].doubts.append("No model has submitted anything yet.")
     return counts
+
+
+def count_dropped(before: bytes, keys: bytes, span: Span) -> int:
+    old, new = (
+        pl.read_parquet(one)
+        .filter(within(span), pl.col("value").is_not_null())
+        .select(pl.col("series").cast(pl.String), "time")
+        for one in (before, keys)
+    )
+    return old.join(new, ["series", "time"], how="anti").n_unique()
 
 
 def _series_in(logged: Sequence[Logged]) -> set[str]:

@@ -15,7 +15,13 @@ from msgspec.structs import replace
 
 from foreseal.errors import Refused, is_error
 from foreseal.gate.arrivals import require_planned_size
-from foreseal.gate.counting import confirm_counts, confirm_exploring, keys_for, say_if_nothing_new
+from foreseal.gate.counting import (
+    confirm_counts,
+    confirm_exploring,
+    keep_keys,
+    keys_for,
+    say_if_nothing_new,
+)
 from foreseal.gate.endings import fail_if_blind, record_failure, record_result, watch_leftovers
 from foreseal.gate.full_disk import log_postponed, reserve_room
 from foreseal.gate.handover import (
@@ -32,6 +38,7 @@ from foreseal.gate.handover import (
 )
 from foreseal.gate.headers import unrehearsed_headers
 from foreseal.gate.identity import Match, Recogniser
+from foreseal.gate.notes import add_note
 from foreseal.gate.pinning import Pinned, learn, recognisable
 from foreseal.gate.preview import preview
 from foreseal.gate.proposal import inputs_among_outcomes
@@ -58,18 +65,19 @@ from foreseal.registered.pinned_bytes import PinnedBytes
 from foreseal.registered.plans import Plan, by_vintage, logged_vintages, outcomes_of
 from foreseal.registered.results import Results
 from foreseal.registered.rounds import contract_at
-from foreseal.registered.submissions import load_submissions
+from foreseal.registered.submissions import load_submissions, yet_to_submit
 from foreseal.registered.worktree import follow_up_hint, require_study_file, require_unchanged
 from foreseal.report.declared import installed_changes
 from foreseal.report.result import Result, load_result
 from foreseal.sandbox.entry_points import require_importable
 from foreseal.store.log import Entry
 from foreseal.store.registry import Content, content_keys
-from foreseal.study.artifacts import Vintage
+from foreseal.study.artifacts import Topic, Vintage
 from foreseal.study.contract import Analysis
 from foreseal.study.counts import Count
 from foreseal.study.entries import (
     Confinement,
+    NoteEntry,
     Opening,
     PlanEntry,
     Purpose,
@@ -88,6 +96,7 @@ from foreseal.study.opened import Decoded
 from foreseal.study.settings import Right
 from foreseal.study.standing import opening_reasons
 from foreseal.times import format_instant
+from foreseal.words import count, listed
 
 
 class NothingDue(Refused):
@@ -244,6 +253,8 @@ def _run_once(intent: "_Intent", pushes: Push) -> ResultEntry:
         try:
             pushes.opening()
             _log_unsealings(session, opening, intent.sources)
+            for source in intent.sources:
+                keep_keys(session, plan, source.pinned, source.keys)
             weights = within(handed.data[0].inputs, plan.design.weights)
             add_to_folder(scratch, folder, handed.files[0] | weights)
             pairs = zip(
@@ -390,6 +401,10 @@ class _Intent:
         return [analysis for analysis in self.plan.design.analyses if analysis.id in chosen]
 
     @property
+    def _last_source(self) -> _Source:
+        return next(source for source in self.sources if self.analyses[-1] in source.analyses)
+
+    @property
     def _is_interim(self) -> bool:
         """Whether a later cutoff scores the same attempts again, on a vintage of its own."""
         planned, last = self.plan.design.analyses, self.analyses[-1]
@@ -422,12 +437,15 @@ class _Intent:
         if not distinctions:
             self.answer.say_if_unused(session)
 
+        deviations = []
         if scheduled:
-            self._confirm_data(history)
+            deviations = self._confirm_dropped(history)
+            self._confirm_headers()
         self._confirm_counts(history, trial, opening)
         effects = spending(self._unscheduled(exposed) if scheduled else exposed)
+        effects += self._forestalled(history, exposed) if scheduled else ()
         preview(session, history, looks + steps, effects, trial=trial)
-        return looks + distinctions + steps
+        return looks + distinctions + deviations + steps
 
     def _sightings(self, history: History) -> tuple[list[Draft], list[tuple[Footprint, Match]]]:
         """Return looks for what was certainly of these outcomes, and what only resembles them."""
@@ -524,6 +542,16 @@ class _Intent:
         }
         return [(plan, match) for plan, match in exposed if plan not in rivals]
 
+    def _forestalled(self, history: History, exposed: Exposed) -> Iterator[str]:
+        """Name the other plans on these outcomes whose predictions would then come too late."""
+        others = (plan for plan, match in exposed if match.is_of_them)
+        for entry in dict.fromkeys(plan for plan in others if plan.study != self.plan.study):
+            if lacking := yet_to_submit(self.session.registry, history, entry):
+                yield (
+                    f"{entry.study} has the same outcomes, and no predictions of "
+                    f"{listed(lacking, 5)} yet. With later ones it can only be exploratory."
+                )
+
     def _confirm_counts(self, history: History, trial: History, opening: Opening) -> None:
         session, plan = self.session, self.plan
         counts = list(self._count(history, trial, opening))
@@ -540,7 +568,7 @@ class _Intent:
         kept = []
         if entries == history.submissions(plan.entry):
             kept = kept_counts(session.state, history, plan.entry) or []
-        known = {count.analysis: count for count in kept if count.with_outcome is not None}
+        known = {one.analysis: one for one in kept if one.with_outcome is not None}
         for source in self.sources:
             first, last = source.analyses[0], source.analyses[-1]
             if not (first.arrives or last.arrives or source.keys) and last.id in known:
@@ -553,10 +581,8 @@ class _Intent:
             contract = contract_at(session.registry, trial, plan, opening)
             yield from plan.evaluator.count(contract, source.analyses, keys, logged)
 
-    def _confirm_data(self, history: History) -> None:
-        last = self.analyses[-1]
-        (source,) = (source for source in self.sources if last in source.analyses)
-        self._confirm_start(history, last, source.pinned)
+    def _confirm_headers(self) -> None:
+        source = self._last_source
         if self.plan.design.opened_by_code:
             surprises = list(
                 unrehearsed_headers(
@@ -569,19 +595,41 @@ class _Intent:
                 )
                 self.session.ask(" ".join(surprises[:5]), hint)
 
-    def _confirm_start(self, history: History, analysis: Analysis, vintage: Vintage) -> None:
-        """Ask before a vintage of only the latest weeks, since each cutoff scores its own alone."""
-        finished = list(history.finished(self.plan.entry))
-        if not (finished and analysis.arrives and analysis.scored.first):
-            return
-        previous = logged_vintages(history, self.plan)[finished[-1]]
-        before = load(self.session.registry, previous, Vintage).holds.first
-        now = vintage.holds.first
-        if before and now and now > max(before, analysis.scored.first):
-            self.session.ask(
-                f"This vintage starts at {format_instant(now)}, so the outcomes before that, which "
-                "the last one held, would no longer be scored."
-            )
+    def _confirm_dropped(self, history: History) -> list[Draft]:
+        """Ask before a vintage that lacks earlier outcomes, and draft a deviation for it.
+
+        Each cutoff scores its own vintage alone, so a week that went badly could be left out.
+        """
+        session, plan, last, source = self.session, self.plan, self.analyses[-1], self._last_source
+        finished = list(history.finished(plan.entry))
+        if not (finished and last.arrives and last.scored.first):
+            return []
+        before = load(session.registry, logged_vintages(history, plan)[finished[-1]], Vintage)
+        old = keys_for(session, history, plan, before)
+        new = source.keys or keys_for(session, history, plan, source.pinned)
+        dropped = plan.evaluator.count_dropped(old, new, last.scored) if old and new else 0
+        then, now = before.holds.first, source.pinned.holds.first
+        is_cut = then and now and now > max(then, last.scored.first)
+        if now and is_cut:
+            lacking = f"the outcomes before {format_instant(now)}"
+        elif dropped:
+            lacking = count(dropped, "outcome")
+        else:
+            return []
+        said = (
+            f"The vintage for {last.id} lacks {lacking} that the last cutoff had, which would no "
+            "longer be scored."
+        )
+        if self.unattended and not is_cut:
+            session.notify(said)
+        else:
+            session.ask(f"{said} That would be logged as a deviation.")
+        if history.tries(plan.entry, last.id):
+            return []
+        content = Content()
+        text = f"The vintage for {last.id} lacks {lacking} that the cutoff before it had."
+        entry = NoteEntry(study=plan.study, note=add_note(content, Topic.DEVIATION, text))
+        return [Draft(entry, content)]
 
 
 def _require_stamp(history: History, plan: PlanEntry) -> None:
