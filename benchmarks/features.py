@@ -324,7 +324,7 @@ FEATURES = {
     leaderboard: (5, "studies"),
     later_data: (20_000, "rows"),
     claims: (500, "tests"),
-    hub_set_up: (1, "locations"),
+    hub_set_up: (2, "locations"),
     pmf: (50, "locations"),
     cdf: (20, "locations"),
     samples: (5, "locations"),

@@ -200,8 +200,13 @@ def test_a_dry_run_names_the_bad_file_and_the_model_that_is_missing(tmp_path):
     foreseal("register", "study.json", cwd=tmp_path)
     score_frame({"new": scores["new"]}, range(HOURS)).write_csv(tmp_path / "new.csv")
     (tmp_path / "old.csv").write_text("time,score\nyesterday,1\n")
-    files = ("alarms", "new.csv", "old.csv", "--json")
+    (tmp_path / "new_later.csv").write_text("time,score\n2030-01-01T00:00:00Z,1\n")
+    files = ("alarms", "new.csv", "new_later.csv", "old.csv", "--json")
     found = foreseal("submit", *files, "--dry-run", cwd=tmp_path, expect=2).json
-    assert [one["status"] for one in found["files"]] == ["in_time", "invalid"]
+    assert [(one["status"], one["rows"]) for one in found["files"]] == [
+        ("in_time", HOURS),
+        ("outside_the_plan", 0),
+        ("invalid", 0),
+    ]
     assert [text.partition(":")[0] for text in found["missing"]] == ["old"]
     assert foreseal("submit", *files, cwd=tmp_path, expect=2).json["models"] == ["new"]
