@@ -43,7 +43,7 @@ def relative(rows, loss):
 
 
 def plan(**protocol):
-    protocol = {"primary": "wis", "pooling": "attempts"} | protocol
+    protocol = {"primary": "wis", "pooling": "attempts", "public_outcomes": True} | protocol
     return document(40, protocol=protocol, candidates={"participants": "open"})
 
 
