@@ -53,7 +53,8 @@ def _unreadable(name: str, kind: str, is_whole: bool, otherwise: str = "") -> In
     if not is_whole:
         return InvalidInput(f"{name} is not a whole {kind} file.", hint="copy or save it again")
     return InvalidInput(
-        f"{name} has a repeated header or a type of column that cannot be read, or is damaged.",
+        f"{name} is a damaged {kind} file, or has a repeated header or a type of column that"
+        " cannot be read.",
         hint=f"save it again with only plain numbers, text, truth values and times{otherwise}",
     )
 

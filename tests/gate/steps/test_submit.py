@@ -132,7 +132,7 @@ def test_predictions_after_the_opening_serve_only_exploratory_runs(lab):
 def test_a_rival_who_submits_after_the_first_opening_is_exploratory(lab):
     lab.submit()
     lab.register(study="rival")
-    lab.run(study="trial")
+    lab.run("--yes", study="trial")
     assert "any result on them is exploratory" in lab.submit().err
     assert "Predictions (entry" in lab.refused("run", "rival", "--yes")
 
@@ -151,7 +151,7 @@ def test_a_look_declared_later_reaches_back_to_the_predictions(lab):
     lab.register(study="rival")
     between = datetime.now(UTC).isoformat()
     lab.submit()
-    lab.run()
+    lab.run("--yes")
     lab("look", "Saw it while modelling", "--study", "trial", "--at", between, "--yes")
     assert any("Predictions" in reason for reason in lab.show()["reasons"])
 
