@@ -190,6 +190,36 @@ def test_moving_pinned_data_away_does_not_hide_it_from_an_amendment(trial):
     assert trial.entries("plan")[-1]["on_disk"]
 
 
+@pytest.mark.parametrize("registry", ["registry", "other"])
+@pytest.mark.parametrize("protocol", ["", 'timing = "prospective"'])
+def test_data_that_was_moved_away_is_known_when_it_returns(draft, stranger, registry, protocol):
+    path = draft.write("trial.csv", sample())
+    draft.register("--registry", registry, study="first", source="first", protocol=protocol)
+    path.unlink()
+    draft.register(study="trial", source="other", protocol='timing = "prospective"')
+    if registry == "registry" and not protocol:
+        draft.env = stranger
+    draft.write("trial.csv", shuffled(sample()))
+    result = draft.run("--yes")
+    assert (result["standing"], result["prospective"]) == ("confirmatory", False)
+    for text in (draft.page(), draft.audit().out):
+        assert "calls itself prospective, but data was on the disk" in text
+
+
+def test_neither_a_twin_plan_nor_a_wrong_file_costs_a_plan_its_label(draft):
+    path = draft.write("trial.csv", sample(seed=1))
+    draft.register(study="old", source="old", protocol="")
+    path.unlink()
+    draft.register(study="twin", source="new", protocol='timing = "prospective"')
+    draft.register(study="trial")
+    draft.write("trial.csv", sample(seed=1))
+    draft("vintage", "trial")
+    draft.write("trial.csv", sample())
+    draft("vintage", "twin")
+    draft("vintage", "trial", "--yes")
+    assert draft.run("--yes")["prospective"]
+
+
 def test_renaming_the_outcomes_does_not_hide_them_from_an_amendment(trial):
     trial.write("trial.csv", sample())
     trial.amend(outcomes=["final.csv"])

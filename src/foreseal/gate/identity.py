@@ -39,12 +39,14 @@ from foreseal.study.footprint import (
 from foreseal.study.grounds import Ground
 from foreseal.study.history import History
 from foreseal.tables.memory import Memory
+from foreseal.times import format_instant, parse_instant
 
 if TYPE_CHECKING:
     from foreseal.tables.agreement import Agreement
     from foreseal.tables.sketches import Sketch
 
 _GLIMPSES = (Verb.CHECK, Verb.REGISTER, Verb.REHEARSE, Verb.LOOK)
+_PINNED = "first pinned "
 
 
 class Place(Enum):
@@ -101,6 +103,7 @@ class Recogniser:
         self._paths: dict[str, frozenset[str]] = {}
         self._of_format_1: dict[str, str] = {}
         self._files: dict[str, frozenset[str]] = {}
+        self._pinned: set[str] = set()
 
     # Sketches
 
@@ -124,6 +127,10 @@ class Recogniser:
         if sketch:
             self._paths[sketch] = self._paths.get(sketch, frozenset()).union(names)
 
+    def note_pinned(self, fingerprints: Iterable[str]) -> None:
+        """Note data that exists now, so that no later plan can pass for having come before it."""
+        self._pinned.update(fingerprints)
+
     def stand_for(self, opening: Opening, sketch: str) -> None:
         """Note the sketch of the outcomes of an opening of format 1, which names none."""
         self._of_format_1[opening.digest] = sketch
@@ -137,8 +144,19 @@ class Recogniser:
         for name in self._new.keys() - self._kept:
             self._memory.keep(self._new[name])
             self._kept.add(name)
+        for name in self._pinned:
+            if self._first_pinned(name) is None:
+                self._session.state.keep_note(_PINNED + name, format_instant(self._session.now()))
+
+    def _first_pinned(self, fingerprint: str) -> datetime | None:
+        noted = self._session.state.recall_note(_PINNED + fingerprint)
+        return parse_instant(noted) if noted else None
 
     # Questions
+
+    def existed_before(self, fingerprints: Iterable[str], time: datetime) -> bool:
+        """Whether this user had pinned the same data by then, for any study in any registry."""
+        return any(at < time for at in filter(None, map(self._first_pinned, fingerprints)))
 
     def seen(self, history: History, study: str, outcomes: Footprint) -> list[Match]:
         """Find the releases of these outcomes that the log's own rule does not show yet."""

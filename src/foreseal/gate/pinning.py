@@ -133,6 +133,7 @@ def pin_vintage(
         fingerprints.add(recogniser.name_files(outcome_digests.values()))
     if scored and scored.informative:
         fingerprints.add(CONTENT + scored.digest)
+    recogniser.note_pinned(fingerprints)
     others = {name: path for name, path in inputs.items() if name not in earlier}
     beside = identify_files(spec, recogniser, others, input_digests)
     earlier_files = [recogniser.name_files(input_digests[name] for name in earlier)]

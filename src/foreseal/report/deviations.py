@@ -25,6 +25,7 @@ from foreseal.study.entries import (
     Unsealing,
     VintageEntry,
 )
+from foreseal.study.samples import came_after_data
 from foreseal.study.standing import name_of, precedes
 from foreseal.words import count, listed, sentence, spaced, when
 
@@ -132,8 +133,12 @@ def _existed(dossier: Dossier, versions: list[PlanEntry], entry: Entry) -> Exist
         return Existed.YES
     if any(not entry.before(arrival) for arrival in arrivals):
         return Existed.YES
-    witnesses = (one for one in dossier.own if isinstance(one, PlanEntry | NoteEntry))
-    if any(one.on_disk and not entry.before(one) for one in witnesses):
+    history = dossier.history
+    witnesses: list[Entry] = [
+        *(one for one in history.of(dossier.study, PlanEntry) if came_after_data(history, one)),
+        *(one for one in history.of(dossier.study, NoteEntry) if one.on_disk),
+    ]
+    if any(not entry.before(one) for one in witnesses):
         return Existed.YES
     starts = (version.outcomes.first for version in versions)
     if all(start and entry.time < start for start in starts):

@@ -25,6 +25,7 @@ from foreseal.study.contract import Contract
 from foreseal.study.entries import Opening, PlanEntry, ResultEntry
 from foreseal.study.findings import Findings, ScoreRow
 from foreseal.study.history import History
+from foreseal.study.samples import came_after_data
 from foreseal.study.schedule import so_far
 from foreseal.study.score_table import heads
 from foreseal.study.settings import Settings
@@ -177,7 +178,7 @@ def load_result(
         registered_result=registered.result if registered else None,
         recorded_at=head.recorded_at,
         receipt=receipt_for(entry),
-        prospective=is_prospective(plan),
+        prospective=is_prospective(history, plan),
         other_results=[summarize(registry, history, other) for other in others],
         same_outcomes=same_outcomes(history, plan),
         scored_on_these_items=reuse_of(history, plan),
@@ -210,10 +211,10 @@ def _worded(wording: Wording, contract: Contract | None, findings: Findings) -> 
     }
 
 
-def is_prospective(plan: PlanEntry) -> bool:
+def is_prospective(history: History, plan: PlanEntry) -> bool:
     """Whether a plan calls itself prospective, and did precede its first outcome."""
     if plan.awaits_sample:
-        return not plan.on_disk
+        return not came_after_data(history, plan)
     first = plan.outcomes.first
     return all(item.arrives for item in plan.analyses) and bool(first and plan.time < first)
 

@@ -9,7 +9,7 @@ from foreseal.store.registry import Registry
 from foreseal.study.artifacts import Note, Vintage
 from foreseal.study.entries import Opening, PlanEntry, VintageEntry
 from foreseal.study.history import History
-from foreseal.study.samples import deviation_for, sample_in, sized_analysis
+from foreseal.study.samples import came_after_data, deviation_for, sample_in, sized_analysis
 from foreseal.times import format_instant
 from foreseal.words import LOST, count
 
@@ -69,7 +69,7 @@ def plans_after_data(history: History, study: str) -> list[PlanAfterData]:
     return [
         PlanAfterData(entry=plan.sequence, version=plan.version, amendment=place > 0)
         for place, plan in enumerate(history.of(study, PlanEntry))
-        if plan.on_disk
+        if came_after_data(history, plan)
     ]
 
 

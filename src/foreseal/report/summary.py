@@ -183,7 +183,7 @@ def _timing(dossier: Dossier) -> Answer:
     entry = dossier.entry
     if entry.awaits_sample:
         sizes = [str(one) for one in dossier.declared.samples[-1:]]
-        if entry.on_disk:
+        if not is_prospective(dossier.history, entry):
             text = "The plan calls itself prospective, but its data was on the disk by then."
             return Answer("retrospective", Tone.WARY, text, sizes)
         text = (
@@ -191,7 +191,7 @@ def _timing(dossier: Dossier) -> Answer:
             "The log cannot show that none existed elsewhere."
         )
         return Answer("prospective", Tone.GOOD, text, sizes)
-    if is_prospective(entry):
+    if is_prospective(dossier.history, entry):
         text = (
             "By the log's times, the plan came before its first outcome, due at "
             f"{when(entry.outcomes.first or entry.time)}. Late predictions are not scored."

@@ -140,6 +140,8 @@ class VintageEntry(UnderPlan, kw_only=True, tag="vintage"):
     vintage: str
     analyses: tuple[str, ...]
     outcomes: Footprint
+    on_disk: bool = False
+    """Whether its writer's state folder knew this awaited sample from before the plan."""
 
 
 class Opening(UnderPlan, kw_only=True, tag="opening"):

@@ -4,7 +4,7 @@ from foreseal.codebook import Rows, Sample
 from foreseal.store.log import Entry
 from foreseal.study.artifacts import Vintage
 from foreseal.study.entries import NoteEntry, PlanEntry, VintageEntry
-from foreseal.study.history import History
+from foreseal.study.history import History, outcomes_released, per_history
 
 
 def sample_in(vintage: Vintage) -> Sample | None:
@@ -40,3 +40,21 @@ def was_pinned(history: History, plan: PlanEntry) -> bool:
     # A plan may have pinned a mere header, which has no fingerprint.
     pinned = (entry.outcomes for entry in history.all(PlanEntry) if entry.outcomes.fingerprints)
     return any(data.overlaps(plan.outcomes) for data in (*arrived, *pinned))
+
+
+@per_history
+def came_after_data(history: History, plan: PlanEntry) -> bool:
+    """Whether outcomes that a plan awaits were there before it, as was found then or since.
+
+    Data that was moved away and given another source is known again only when it arrives.
+    """
+    if plan.on_disk or not plan.awaits_sample:
+        return plan.on_disk
+    # A vintage that was replaced may have been the wrong file.
+    last = history.under(plan, VintageEntry)[-1:]
+    opened = (data for run in history.runs(plan) for data in outcomes_released(run))
+    arrived = [*(entry.outcomes for entry in last), *opened]
+    pins: list[PlanEntry | VintageEntry] = [*history.all(PlanEntry), *history.all(VintageEntry)]
+    return any(entry.on_disk for entry in last) or any(
+        pin.before(plan) and data.same_content(pin.outcomes) for data in arrived for pin in pins
+    )

@@ -480,7 +480,7 @@ class _Intent:
             if digest is None:
                 # An exploratory run logs no vintage, so its opening carries the artifact.
                 carrier = Content() if scheduled else content
-                arrival = arrival_entry(plan, source.pinned, ids, carrier)
+                arrival = arrival_entry(plan, self.parcel.recogniser, source.pinned, ids, carrier)
                 digest = arrival.vintage
                 if scheduled and not set(ids) <= logged.keys():
                     drafts.append(Draft(arrival, carrier))

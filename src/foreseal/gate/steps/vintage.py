@@ -59,7 +59,7 @@ def vintage(
                 return []
             session.ask(f"The analysis {name} has a vintage already. This one would replace it.")
         content = Content()
-        entry = arrival_entry(plan, pinned.vintage, [name], content)
+        entry = arrival_entry(plan, recogniser, pinned.vintage, [name], content)
         # Whoever runs it may not be the one who saw this data before.
         matches = recogniser.seen(history, plan.study, entry.outcomes)
         looks, doubts = split_by_grade(entry.outcomes, matches)
@@ -109,14 +109,16 @@ def _exclusions(exclude: Sequence[Json]) -> list[Exclusion]:
 
 
 def arrival_entry(
-    plan: Plan, vintage: Vintage, analyses: Sequence[str], content: Content
+    plan: Plan, recogniser: Recogniser, vintage: Vintage, analyses: Sequence[str], content: Content
 ) -> VintageEntry:
+    existed = recogniser.existed_before(vintage.identity.outcomes, plan.entry.time)
     return VintageEntry(
         study=plan.study,
         plan=plan.digest,
         vintage=content.add_object(vintage),
         analyses=tuple(analyses),
         outcomes=outcomes_of(plan, vintage),
+        on_disk=existed and plan.entry.awaits_sample,
     )
 
 
