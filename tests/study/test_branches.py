@@ -52,6 +52,18 @@ def test_a_stale_copy_undoes_no_revision(tmp_path, hubs, other):
     assert worst(hub.run(), "a") < 2
 
 
+def test_taking_in_a_stale_teams_forecasts_undoes_no_other_teams_revision(tmp_path):
+    hub = Teams(tmp_path)
+    hub.submit(hub.write("a", 0, error=50))
+    hub.branch()
+    hub.submit(hub.write("a", 0))
+    hub.week(1)
+    hub.submit(hub.write("b", 1), registry="branch")
+    hub.project().reconcile(hub.folder / "branch")
+    assert not any("count only where" in line for line in hub.said)
+    assert worst(hub.run(), "a") < 2
+
+
 def test_a_result_replays_in_a_copy_that_merged_the_other_way(tmp_path):
     hub = Teams(tmp_path)
     hub.branch()

@@ -63,8 +63,8 @@ def outrun_until(history: History, submission: SubmissionEntry) -> datetime | No
 def outrun_by(history: History, entry: UnderPlan, outcomes_from: datetime) -> Entry | None:
     """Return the study's last later step on another branch, unless the entry's own prevails.
 
-    It does if a run rested on the entry, or if it went on until the entry's outcomes and then took
-    the other in.
+    It does if a run rested on the entry, or if it took the other in, unless only the other had gone
+    on until the entry's outcomes.
     """
     steps = _latest_steps(history, entry.study) if history.has_merges else []
     for step in takewhile(lambda one: one.time > entry.time, steps):
@@ -73,8 +73,8 @@ def outrun_by(history: History, entry: UnderPlan, outcomes_from: datetime) -> En
         met = (one for one in history.all(Merge) if entry.before(one) and step.before(one))
         merge = min(met, key=partial(place_of, history))
         own = _between(history, entry, merge)
-        went_on = any(one.time >= outcomes_from for one in own)
-        if not (_has_run(history, own) or (went_on and place_of(history, entry).side == 0)):
+        kept_up = step.time < outcomes_from or any(one.time >= outcomes_from for one in own)
+        if not (_has_run(history, own) or (kept_up and place_of(history, entry).side == 0)):
             return step
     return None
 
