@@ -102,7 +102,8 @@ def test_a_function_that_cannot_be_imported_spends_nothing(lab, module, cause):
     assert cause in lab.refused("run", "trial", expect=4)
 
 
-def test_a_vintage_that_drops_earlier_outcomes_asks_first_and_is_a_deviation(forecast):
+@pytest.mark.parametrize("first_step", ["run", "vintage"])
+def test_a_vintage_that_drops_earlier_outcomes_asks_first_and_is_a_deviation(forecast, first_step):
     schedule = f'timing = "prospective"\ncutoff_schedule = [{day(20)}, {day(45)}]'
     now = parse_instant(day(-1))
     project = Project(forecast.registry, clock=lambda: now, notify=print)
@@ -110,14 +111,14 @@ def test_a_vintage_that_drops_earlier_outcomes_asks_first_and_is_a_deviation(for
     project.submit("trial", forecast.folder / "predictions.csv")
     now = parse_instant(day(21))
     forecast.write("holdout.csv", between(outcomes(1), 0, 21))
-    assert project.run("trial").interim
+    getattr(project, first_step)("trial")
     now = parse_instant(day(46))
     forecast.write("holdout.csv", between(outcomes(1), 21, 46))
     with pytest.raises(Refused, match="no longer be scored"):
         project.run("trial")
     header, *rows = between(outcomes(1), 0, 46).splitlines(keepends=True)
     forecast.write("holdout.csv", "".join([header, *rows[:5], *rows[6:]]))
-    with pytest.raises(Refused, match="lacks 1 outcome that the last cutoff had"):
+    with pytest.raises(Refused, match="lacks 1 outcome that the cutoff before it had"):
         project.run("trial")
     assert project.run("trial", yes=True).tests[0]["pairs"] < DAYS
     project.report("trial", forecast.folder / "page.html")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
-from itertools import takewhile
+from itertools import groupby, takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -400,9 +400,8 @@ class _Intent:
         chosen = {analysis.id for source in self.sources for analysis in source.analyses}
         return [analysis for analysis in self.plan.design.analyses if analysis.id in chosen]
 
-    @property
-    def _last_source(self) -> _Source:
-        return next(source for source in self.sources if self.analyses[-1] in source.analyses)
+    def _source_of(self, analysis: Analysis) -> _Source:
+        return next(source for source in self.sources if analysis in source.analyses)
 
     @property
     def _is_interim(self) -> bool:
@@ -439,7 +438,7 @@ class _Intent:
 
         deviations = []
         if scheduled:
-            deviations = self._confirm_dropped(history)
+            deviations = list(self._confirm_dropped(history))
             self._confirm_headers()
         self._confirm_counts(history, trial, opening)
         effects = spending(self._unscheduled(exposed) if scheduled else exposed)
@@ -582,7 +581,7 @@ class _Intent:
             yield from plan.evaluator.count(contract, source.analyses, keys, logged)
 
     def _confirm_headers(self) -> None:
-        source = self._last_source
+        source = self._source_of(self.analyses[-1])
         if self.plan.design.opened_by_code:
             surprises = list(
                 unrehearsed_headers(
@@ -595,41 +594,43 @@ class _Intent:
                 )
                 self.session.ask(" ".join(surprises[:5]), hint)
 
-    def _confirm_dropped(self, history: History) -> list[Draft]:
-        """Ask before a vintage that lacks earlier outcomes, and draft a deviation for it.
+    def _confirm_dropped(self, history: History) -> Iterator[Draft]:
+        """Ask before each vintage that lacks earlier outcomes, and draft a deviation for it.
 
         Each cutoff scores its own vintage alone, so a week that went badly could be left out.
         """
-        session, plan, last, source = self.session, self.plan, self.analyses[-1], self._last_source
-        finished = list(history.finished(plan.entry))
-        if not (finished and last.arrives and last.scored.first):
-            return []
-        before = load(session.registry, logged_vintages(history, plan)[finished[-1]], Vintage)
-        old = keys_for(session, history, plan, before)
-        new = source.keys or keys_for(session, history, plan, source.pinned)
-        dropped = plan.evaluator.count_dropped(old, new, last.scored) if old and new else 0
-        then, now = before.holds.first, source.pinned.holds.first
-        is_cut = then and now and now > max(then, last.scored.first)
-        if now and is_cut:
-            lacking = f"the outcomes before {format_instant(now)}"
-        elif dropped:
-            lacking = count(dropped, "outcome")
+        session, plan = self.session, self.plan
+        before, old = None, None
+        if finished := list(history.finished(plan.entry)):
+            before = load(session.registry, logged_vintages(history, plan)[finished[-1]], Vintage)
+        for source, (*_, last) in groupby(self.analyses, self._source_of):
+            new = source.keys
+            if before and last.arrives and last.scored.first:
+                old = old or keys_for(session, history, plan, before)
+                new = new or keys_for(session, history, plan, source.pinned)
+                dropped = plan.evaluator.count_dropped(old, new, last.scored) if old and new else 0
+                then, now = before.holds.first, source.pinned.holds.first
+                if then and now and now > max(then, last.scored.first):
+                    lacking = f"the outcomes before {format_instant(now)}"
+                    yield from self._deviation(history, last, lacking, asks=True)
+                elif dropped:
+                    lacking = count(dropped, "outcome")
+                    yield from self._deviation(history, last, lacking, asks=not self.unattended)
+            before, old = source.pinned, new
+
+    def _deviation(
+        self, history: History, analysis: Analysis, lacking: str, *, asks: bool
+    ) -> Iterator[Draft]:
+        text = f"The vintage for {analysis.id} lacks {lacking} that the cutoff before it had"
+        said = f"{text}, which would no longer be scored."
+        if asks:
+            self.session.ask(f"{said} That would be logged as a deviation.")
         else:
-            return []
-        said = (
-            f"The vintage for {last.id} lacks {lacking} that the last cutoff had, which would no "
-            "longer be scored."
-        )
-        if self.unattended and not is_cut:
-            session.notify(said)
-        else:
-            session.ask(f"{said} That would be logged as a deviation.")
-        if history.tries(plan.entry, last.id):
-            return []
-        content = Content()
-        text = f"The vintage for {last.id} lacks {lacking} that the cutoff before it had."
-        entry = NoteEntry(study=plan.study, note=add_note(content, Topic.DEVIATION, text))
-        return [Draft(entry, content)]
+            self.session.notify(said)
+        if not history.tries(self.plan.entry, analysis.id):
+            content = Content()
+            note = add_note(content, Topic.DEVIATION, f"{text}.")
+            yield Draft(NoteEntry(study=self.plan.study, note=note), content)
 
 
 def _require_stamp(history: History, plan: PlanEntry) -> None:
