@@ -270,10 +270,11 @@ def test_any_manifest_is_read_or_refused(content):
         assert all(len(bytes.fromhex(digest)) == 32 for digest in listed.values())
 
 
-def test_a_failure_that_was_seen_cannot_be_called_blind(lab):
+@pytest.mark.parametrize("ending", ["blind", "unopened"])
+def test_a_failure_that_was_seen_cannot_be_said_to_have_spent_nothing(lab, ending):
     lab.write("analysis.sh", "exit 1")
     lab.register()
     lab("run", "trial", "--exploratory", "--yes", expect=4)
     twin = Twin(path := bundle(lab))
-    twin.forge(twin.entry("failure"), lambda entry: entry.update(ending="blind"))
+    twin.forge(twin.entry("failure"), lambda entry: entry.update(ending=ending))
     assert "its ending disagrees" in failure(twin.write(path))[1]

@@ -27,7 +27,6 @@ from foreseal.study.artifacts import (
 from foreseal.study.changes import changes
 from foreseal.study.entries import (
     Confinement,
-    Ending,
     FailureEntry,
     Opening,
     PlanEntry,
@@ -304,5 +303,5 @@ def _result(registry: Registry, history: History, entry: ResultEntry) -> Iterato
 def _failure(registry: Registry, entry: FailureEntry) -> Iterator[str]:
     artifact = load(registry, entry.failure, FailureArtifact)
     yield from _differing(entry, replace(entry, opening=artifact.opening))
-    if (entry.ending is Ending.BLIND) != (artifact.account is not None):
+    if entry.ending is not artifact.ending:
         yield f"{entry.key}: its ending disagrees with the artifact that it names"

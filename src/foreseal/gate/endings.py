@@ -10,7 +10,6 @@ from pathlib import Path
 from foreseal.build import build_digest
 from foreseal.errors import Failed, ForesealError, Mismatch, Refused
 from foreseal.gate.full_disk import digests_of_outputs, free_reserve, keep_names, log_end
-from foreseal.gate.push import PushRejected
 from foreseal.gate.session import Draft, Session
 from foreseal.registered.listings import pin_names
 from foreseal.registered.plans import Plan
@@ -21,7 +20,7 @@ from foreseal.sandbox.tripwire import Strayed
 from foreseal.store.registry import Content
 from foreseal.study.artifacts import Digests, FailureArtifact, ResultArtifact
 from foreseal.study.blind import Blind, What
-from foreseal.study.entries import Ending, FailureEntry, Opening, Purpose, ResultEntry, Unsealing
+from foreseal.study.entries import FailureEntry, Opening, Purpose, ResultEntry, Unsealing
 from foreseal.study.findings import Findings, as_exploratory
 from foreseal.study.history import BLIND_FAILURES
 from foreseal.study.opened import Raised, RunFailed, Sandbox
@@ -130,9 +129,6 @@ def record_failure(
             name if name.startswith("logs/") else f"files/{n}" for n, name in enumerate(outputs)
         )
         outputs = dict(zip(names, outputs.values(), strict=True))
-    ending = Ending.BLIND if account else Ending.SEEN
-    if isinstance(error, PushRejected):
-        ending = Ending.UNOPENED
     content, digests = Content(), digests_of_outputs(outputs)
     artifact = FailureArtifact(
         opening=opening.digest,
@@ -146,7 +142,7 @@ def record_failure(
         plan=opening.plan,
         opening=opening.digest,
         failure=content.add_object(artifact),
-        ending=ending,
+        ending=artifact.ending,
     )
     log_end(session, Draft(entry, content), outputs, digests)
     if account:

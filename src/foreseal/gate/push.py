@@ -27,7 +27,10 @@ _OUTSIDE_CI = (
 
 
 class PushRejected(Refused):
-    """An opening was logged but not pushed, so nothing was handed over."""
+    """An opening was logged but not pushed, so nothing was handed over.
+
+    Its name is part of the format, since a failure's ending follows from it.
+    """
 
 
 class Push:

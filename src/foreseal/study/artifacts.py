@@ -8,6 +8,7 @@ from foreseal.records import Json, Word
 from foreseal.store.log import FORMAT
 from foreseal.study.blind import Blind
 from foreseal.study.contract import Span
+from foreseal.study.entries import Ending
 from foreseal.study.footprint import Marks, Stretches
 from foreseal.study.settings import Exclusion
 from foreseal.study.verdict import Verdict
@@ -224,6 +225,12 @@ class FailureArtifact(Artifact, frozen=True, kw_only=True, tag="failure"):
     outputs: Digests
     account: Blind | None = None
     """All that was shown of a blind failure."""
+
+    @property
+    def ending(self) -> Ending:
+        if self.error == "PushRejected":
+            return Ending.UNOPENED
+        return Ending.SEEN if self.account is None else Ending.BLIND
 
 
 class Topic(Word):
