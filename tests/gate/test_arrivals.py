@@ -261,6 +261,15 @@ def test_a_made_up_stand_in_is_no_look_and_never_the_outcomes(draft, tmp_path):
     assert draft.run()["standing"] == "confirmatory"
 
 
+def test_a_stand_in_that_was_saved_anew_costs_no_version_its_label(draft):
+    draft("rehearse", "study.toml", "-o", "out")
+    draft.write("trial.csv", shuffled(draft.read("out/stand-in/trial.csv")))
+    draft.register()
+    draft.write("trial.csv", shuffled(draft.read("trial.csv")))
+    draft.amend(fewest=50)
+    assert [entry["on_disk"] for entry in draft.entries("plan")] == [False, False]
+
+
 def test_a_rehearsal_on_a_made_up_stand_in_finds_a_broken_script(draft):
     draft.write("helpers/report.sh", HELPER.replace("result.json", "wrong.json"))
     draft("rehearse", "study.toml", expect=4)

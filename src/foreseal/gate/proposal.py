@@ -9,7 +9,7 @@ from foreseal.errors import InvalidInput, Refused
 from foreseal.gate.identity import Match, Recogniser, Sighting
 from foreseal.gate.pinning import Pinned, family_extract, identify_files, learn, pin_vintage
 from foreseal.gate.session import Session
-from foreseal.registered.arrivals import holds_data
+from foreseal.registered.arrivals import holds_data, is_made_up_content, remember_made_up
 from foreseal.registered.files import Located, digests_of, locate
 from foreseal.registered.listings import pin_names
 from foreseal.registered.plans import outcomes_of
@@ -84,9 +84,14 @@ def propose(session: Session, history: History, study: StudyFile) -> Proposal:
             so_far = pin_vintage(study, recogniser, early, inputs, must_serve=False).vintage
             outcomes.append(outcomes_of(study, so_far))
             data_files |= so_far.outcomes
-            # A series' file holds earlier times all along, so only those that are scored count.
             has_begun = study.scored.first and study.scored.first <= session.now()
-            if is_series and has_begun and (so_far.seal or so_far.identity.scored):
+            if is_made_up_content(so_far, session.state):
+                on_disk = False
+                # Other steps know a stand-in by its bytes. Of several files, some may be real.
+                if len(early) == 1:
+                    remember_made_up(Path(*early.values()), session.state)
+            elif is_series and has_begun and (so_far.seal or so_far.identity.scored):
+                # A series' file holds earlier times all along, so only those that are scored count.
                 on_disk = True
     _say_if_known_by_digest(session, recogniser, pinned.vintage)
     learn(session, history, recogniser)

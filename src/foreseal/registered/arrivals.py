@@ -7,6 +7,7 @@ from foreseal.registered.files import Located, list_files
 from foreseal.registered.study_file import Part, Spec
 from foreseal.store.hashing import hash_file
 from foreseal.store.state import State
+from foreseal.study.aliases import written_paths
 from foreseal.study.artifacts import Vintage
 from foreseal.tables.kinds import last_suffix
 
@@ -49,13 +50,17 @@ def remember_made_up_content(sketch: str | None, state: State) -> None:
         state.keep_note(f"made up {sketch}", "")
 
 
-def refuse_made_up(vintage: Vintage, state: State) -> None:
-    """Refuse outcomes that are a stand-in which was handed out, however it was saved since."""
+def is_made_up_content(vintage: Vintage, state: State) -> bool:
+    """Whether outcomes are a stand-in which was handed out, however it was saved since."""
     sketch = vintage.identity.scored
-    if sketch and state.recall_note(f"made up {sketch}") is not None:
+    return bool(sketch) and state.recall_note(f"made up {sketch}") is not None
+
+
+def refuse_made_up(vintage: Vintage, state: State) -> None:
+    if is_made_up_content(vintage, state):
         raise Refused(
             "The outcomes are the stand-in that was made up:",
-            vintage.outcomes,
+            written_paths(vintage.outcomes),
             hint="put the real data in its place",
         )
 
