@@ -60,6 +60,10 @@ def time_call(call: Callable[[], object]) -> Timing:
     return Timing(time.perf_counter() - start, cpu_seconds=time.process_time() - used)
 
 
+def median(timings: Sequence[Timing]) -> Timing:
+    return sorted(timings, key=lambda one: one.seconds)[len(timings) // 2]
+
+
 def report(work: str, ours: Timing, peer: str = "", theirs: Timing | None = None) -> None:
     memory = f"{ours.peak_mb:,.0f} MB" if ours.peak_mb else ""
     beside = f"{peer}: {theirs.seconds:.3f} s" if theirs else ""

@@ -1,6 +1,8 @@
 """`submit` and `run` for a whole hub's season, beside a pandas and scoringrules script."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 from datetime import date, timedelta
@@ -10,11 +12,12 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from benchmarks.harness import FORESEAL, QUICK, Timing, report, scratch, time_process
+from benchmarks.harness import FORESEAL, QUICK, Timing, median, report, scratch, time_process
 
 FIRST, WEEK, WEEKS, HORIZONS = date(2023, 10, 7), timedelta(weeks=1), 30, 4
 LEVELS = [0.01, 0.025, *(step / 20 for step in range(1, 20)), 0.975, 0.99]
 MODELS = [f"team-{number:02}" for number in range(5 if QUICK else 50)]
+ROUNDS = 1 if QUICK else 5
 PEER = Path(__file__).with_name("hub_peer.py")
 
 
@@ -84,15 +87,16 @@ def write_hub(folder, size):
 
 
 def time_season(folder):
-    """The whole season, its last week once more, and the run."""
+    """The whole season's `submit` and `run`, in an empty registry and state folder."""
+    for earlier in (folder / "registry", os.environ["FORESEAL_STATE"]):
+        shutil.rmtree(earlier, ignore_errors=True)
     time_process(FORESEAL, "register", "study.json", cwd=folder)
-    season = time_process(FORESEAL, "submit", "hub", "model-output", cwd=folder)
-    week = sorted(folder.glob(f"model-output/*/{FIRST + (WEEKS - 1) * WEEK}-*.csv"))
-    for path in week:
-        # Bytes that are logged already would not be read again.
-        pl.read_csv(path, infer_schema=False).reverse().write_csv(path)
-    again = time_process(FORESEAL, "submit", "hub", *week, cwd=folder)
-    return season, again, time_process(FORESEAL, "run", "hub", cwd=folder)
+    submit = time_process(FORESEAL, "submit", "hub", "model-output", cwd=folder)
+    return submit, time_process(FORESEAL, "run", "hub", cwd=folder)
+
+
+def time_peer(folder, way):
+    return time_process(sys.executable, PEER, f"{way} origins", cwd=folder)
 
 
 def require_agreement(folder):
@@ -111,25 +115,21 @@ def main():
     rows = len(MODELS) * size * WEEKS * HORIZONS * len(LEVELS)
     with scratch() as folder:
         write_hub(folder, size)
-        submit, week, run = time_season(folder)
+        # The two take turns, so that a slow spell of the machine falls on both.
+        rounds = [(*time_season(folder), time_peer(folder, "weighting")) for _ in range(ROUNDS)]
+        submit, run, peer = map(median, zip(*rounds, strict=True))
+        season = median([one + other for one, other, _ in rounds])
         report(f"submit: {rows:,} rows", submit)
-        report("submit: one more week", week)
         report("run: 26 cutoffs", run)
+        report("submit and run", season, "pandas and scoringrules, weighting origins", peer)
+        report("submit and run", season, "gathering origins", time_peer(folder, "gathering"))
         report("report: 26 cutoffs", time_process(FORESEAL, "report", "hub", cwd=folder))
-        for way in ("gathering origins", "weighting origins"):
-            peer = time_process(sys.executable, PEER, way, cwd=folder)
-            report("submit and run", submit + run, f"pandas and scoringrules, {way}", peer)
         require_agreement(folder)
     with scratch() as folder:
         write_hub(folder, 10 * size)
-        larger, _, larger_run = time_season(folder)
-        tenfold = Timing(10 * (submit + run).seconds)
-        report(
-            f"submit and run: {10 * rows:,} rows",
-            larger + larger_run,
-            "ten times the above",
-            tenfold,
-        )
+        submit, run = time_season(folder)
+        tenfold = Timing(10 * season.seconds)
+        report(f"submit and run: {10 * rows:,} rows", submit + run, "ten times the above", tenfold)
 
 
 if __name__ == "__main__":
