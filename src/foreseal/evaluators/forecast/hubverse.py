@@ -290,10 +290,7 @@ def _first_alike(frame: pl.DataFrame) -> NDArray[np.int64]:
 
 def _run_starts(frame: pl.DataFrame) -> NDArray[np.int64]:
     """Find the first row, and each that describes another prediction than the one above."""
-    changes = np.ones(len(frame), bool)
-    differs = pl.repeat(False, max(len(frame) - 1, 0), eager=True)
-    # Dropping columns from the frame would copy all the others.
-    for cells in (column.to_physical() for column in frame if column.name not in _PER_ROW):
-        differs |= cells.slice(1).ne_missing(cells.slice(0, len(differs)))
-    changes[1:] = differs.to_numpy()
+    changes, cells = np.ones(len(frame), bool), pl.exclude(_PER_ROW).to_physical()
+    differs = cells.slice(1).ne_missing(cells.head(max(len(frame) - 1, 0)))
+    changes[1:] = frame.select(pl.any_horizontal(differs)).to_series().to_numpy()
     return np.flatnonzero(changes)
