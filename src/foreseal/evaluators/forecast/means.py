@@ -14,12 +14,9 @@ import numpy as np
 from foreseal.evaluators.forecast.archive import Flags
 from foreseal.evaluators.forecast.spec import Pooling
 from foreseal.stats.inference import Floats
-from foreseal.stats.ratios import MOST_UNITS
 from foreseal.stats.resampling import BlockResampler
 
 _BATCH_COLUMNS = 96
-# A product over few units is quick, so it pays to keep its result in the processor's cache.
-_FEW_COLUMNS = 24
 _BATCH_CELLS = 1 << 22
 
 Adder = Callable[[Floats | Flags], Floats]
@@ -168,8 +165,7 @@ def replicated_means(
 ) -> Iterator[Floats]:
     """Yield each tally's means by stratum, horizon and replicate."""
     draws, means_of = resampler.draws, Tally.pooled_of if only_pooled else Tally.means_of
-    columns = _FEW_COLUMNS if draws.units <= MOST_UNITS else _BATCH_COLUMNS
-    most = min(columns, _BATCH_CELLS // max(draws.replicates, draws.units))
+    most = min(_BATCH_COLUMNS, _BATCH_CELLS // max(draws.replicates, draws.units))
     weights: dict[int, tuple[Floats, Floats]] = {}
     for batch in _batches(tallies, most):
         new = {id(one.weights): one.weights for one in batch if id(one.weights) not in weights}

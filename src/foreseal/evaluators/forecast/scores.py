@@ -34,7 +34,7 @@ _MOST_POINTS = 200
 # A point on fewer attempts would show little but noise.
 _LEAST_ATTEMPTS = 3
 # Small arrays are scored in stacks, since threads would otherwise queue for the interpreter.
-_STACKED_CELLS = 1 << 19
+_STACKED_CELLS = 1 << 20
 
 
 class _Losses(NamedTuple):
