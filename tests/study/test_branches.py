@@ -1,6 +1,7 @@
 """Unsigned forecasts on two branches, one of which may have a false clock."""
 
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from support.teams import FIRST, Teams, scored
@@ -78,3 +79,19 @@ def test_a_result_replays_in_a_copy_that_merged_the_other_way(tmp_path):
     copy.bundle("s", tmp_path / "s.zip")
     audit = foreseal.audit(tmp_path / "s.zip", data=[tmp_path / "truth.csv"])
     assert audit.passed and audit.checks[-1].status == "passed"
+
+
+def test_a_retry_scores_what_its_first_try_would_have(tmp_path):
+    hub = Teams(tmp_path)
+    hub.branch()
+    hub.submit(hub.write("a", 0))
+    hub.submit(hub.write("a", 0, error=50), registry="branch")
+    hub.project(registry="branch").note("s", "Before the merge.")
+    hub.project().reconcile(hub.folder / "branch")
+    hub.project(registry="branch").note("s", "After the merge.")
+    crash = mock.patch("foreseal.evaluators.forecast.EVALUATOR.evaluate", side_effect=MemoryError)
+    with crash, pytest.raises(foreseal.Failed):
+        hub.run()
+    other = hub.project(registry="branch")
+    other.reconcile(hub.folder / "registry")
+    assert worst(other.run("s", yes=True, retry=True), "a") == worst(hub.run(), "a")

@@ -9,6 +9,7 @@ from foreseal.registered.artifacts import load
 from foreseal.registered.plans import Plan, load_plan_unless_lost, submission_terms
 from foreseal.registered.study_file import Spec
 from foreseal.registered.team_keys import barred_models
+from foreseal.store.log import Entry
 from foreseal.store.registry import Registry
 from foreseal.study.artifacts import SubmissionArtifact
 from foreseal.study.branches import outrun_until, place_of
@@ -34,13 +35,15 @@ def load_submissions(
 
     `unstored` stands for the predictions of an entry that is only being tried.
     """
-    barred = {} if unstored else barred_models(registry, history, plan.study)
+    # No merge after a run's first try may change which predictions prevail.
+    settled = history.as_of(history.entry(opening.basis, Entry)) if opening else history
+    barred = {} if unstored else barred_models(registry, settled, plan.study)
     releases = history.releases_of(history.outcomes(plan))
     # A run of format 1 knew only its own plan.
     is_old = opening is not None and opening.format == 1
     former = () if is_old else tuple(former_deadlines(registry, history, plan))
     if not (is_old or unstored):
-        entries = sorted(entries, key=partial(place_of, history))
+        entries = sorted(entries, key=partial(place_of, settled))
     submissions: list[tuple[SubmissionEntry, Submission]] = []
     for entry in entries:
         opened = (
@@ -67,7 +70,7 @@ def load_submissions(
             submissions.append((entry, found))
     if unstored:
         return [found for _, found in submissions]
-    return _across_branches(history, plan, submissions)
+    return _across_branches(settled, plan, submissions)
 
 
 def _across_branches(
