@@ -23,7 +23,7 @@ from foreseal.gate.unsealing import decrypt, require_key, staged_path
 from foreseal.records import plain
 from foreseal.registered.files import as_paths
 from foreseal.registered.pinned_bytes import PinnedBytes
-from foreseal.registered.plans import Plan, outcomes_of, side_of
+from foreseal.registered.plans import Plan, logged_span, outcomes_of, side_of
 from foreseal.registered.study_file import Spec
 from foreseal.store.canonical import canonical_bytes, digest_of
 from foreseal.store.log import Entry
@@ -31,7 +31,7 @@ from foreseal.study.aliases import written_paths
 from foreseal.study.artifacts import Digests, Vintage
 from foreseal.study.contract import Analysis, Span
 from foreseal.study.entries import Look, Opening, PlanEntry, Purpose, UnderPlan, Verb
-from foreseal.study.footprint import Doubt, Footprint, Release, Role, Side, hash_series, hull
+from foreseal.study.footprint import Doubt, Footprint, Release, Role, Side, hull
 from foreseal.study.history import History
 from foreseal.study.opened import Data
 from foreseal.study.settings import Right
@@ -138,7 +138,7 @@ def pin_sealed(
 
 def of_analyses(spec: Spec, analyses: Sequence[Analysis], vintage: Vintage) -> list[Release]:
     """Return what running these analyses on a vintage hands over."""
-    span = hash_series(hull(_reach(spec, analysis, vintage) for analysis in analyses))
+    span = logged_span(spec, vintage, hull(_reach(spec, one, vintage) for one in analyses))
     outcomes = replace(outcomes_of(spec, vintage), items=None).over(span)
     outcomes = outcomes.along(vintage.stretches.released if vintage.stretches else None)
     return [outcomes.released_as(Role.OUTCOMES), *_beside_outcomes(spec, vintage, outcomes.span)]
@@ -146,7 +146,7 @@ def of_analyses(spec: Spec, analyses: Sequence[Analysis], vintage: Vintage) -> l
 
 def of_stand_in(spec: Spec, vintage: Vintage) -> list[Release]:
     """Return what analysing a stand-in hands over. It is not the plan's source."""
-    span = hash_series(hull(analysis.released for analysis in spec.design.analyses))
+    span = logged_span(spec, vintage, hull(one.released for one in spec.design.analyses))
     data = replace(outcomes_of(spec, vintage), source=None, items=None).over(span)
     data = data.along(vintage.stretches.released if vintage.stretches else None)
     others = _beside_outcomes(spec, vintage, data.span)
@@ -168,7 +168,7 @@ def of_training(spec: Spec, vintage: Vintage) -> list[Release]:
         sketch=known.unscored,
         items=side_of(spec, vintage, Side.TRAINING),
     )
-    data = data.over(hash_series(spec.design.training or Span()))
+    data = data.over(logged_span(spec, vintage, spec.design.training or Span()))
     data = data.along(vintage.stretches.training if vintage.stretches else None)
     return [data.released_as(Role.TRAINING), *features]
 

@@ -20,7 +20,7 @@ from foreseal.study.artifacts import (
     ProtocolArtifact,
     Vintage,
 )
-from foreseal.study.contract import Analysis, Contract
+from foreseal.study.contract import Analysis, Contract, Span
 from foreseal.study.entries import PlanEntry, Purpose, Scheduled, VintageEntry
 from foreseal.study.footprint import (
     CONTENT,
@@ -35,6 +35,9 @@ from foreseal.study.footprint import (
 from foreseal.study.history import History
 from foreseal.study.names import is_within
 from foreseal.words import count, when
+
+_MOST_SERIES = 2_000
+"""More would swell each entry that names them, so the data then counts as all series."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,7 @@ def plan_entry(spec: Spec, plan: str, outcomes: Footprint) -> PlanEntry:
                 arrives=analysis.arrives,
                 first=scored.first,
                 last=scored.last,
-                series=scored.series,
+                series=scored.series or outcomes.series,
             )
         )
     return PlanEntry(
@@ -208,9 +211,19 @@ def outcomes_of(spec: Spec, vintage: Vintage) -> Footprint:
         sketch=known.scored,
         lineup=Lineup(models, design.of_scores, known.marks) if models else None,
     )
-    return data.over(hash_series(spec.scored)).along(
+    return data.over(logged_span(spec, vintage, spec.scored)).along(
         vintage.stretches.scored if vintage.stretches else None
     )
+
+
+def logged_span(spec: Spec, vintage: Vintage, span: Span) -> Span:
+    """Return a span of a plan's design as a log holds it, with any series that the data decides."""
+    held = vintage.holds.series
+    # A seal names only the series that its custodian's study file took.
+    is_known = spec.design.series_as_pinned and not vintage.seal
+    if span.series is None and is_known and held and len(held) <= _MOST_SERIES:
+        span = Span(span.first, span.last, held)
+    return hash_series(span)
 
 
 def side_of(spec: Spec, vintage: Vintage, side: Side) -> Items | None:

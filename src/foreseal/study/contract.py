@@ -136,6 +136,8 @@ class Design:
     """
     undivided: tuple[str, ...] = ()
     """The inputs, as declared, that have no bearing on that split."""
+    series_as_pinned: bool = False
+    """Whether a plan that lists no series reads just those that its pinned vintage holds."""
     sized_on_training: bool = True
     """Whether `size` reads the training data, which is then on record as seen."""
 

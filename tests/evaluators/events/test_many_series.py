@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from support import many_series as many
 from support.cli import foreseal
 from support.events import Trial, one
 from support.events_oracle import best_threshold
+from support.evidence import check
 
 from foreseal.errors import InvalidInput
 from foreseal.evaluators.events import EVALUATOR
@@ -347,3 +349,55 @@ def test_the_report_has_the_scores_of_series_with_many_events(tmp_path):
     assert "s00" not in table
     foreseal("bundle", "many", "-o", "many.zip", "--with-data", cwd=tmp_path)
     foreseal("audit", "many.zip", cwd=tmp_path)
+
+
+def another_study(folder, series):
+    """Write a second study of the same source, which lists no series either."""
+    document = many.study_file(study="next", vintage={"outcomes": ["next.csv"]})
+    (folder / "next.json").write_text(json.dumps(document))
+    many.labels(series).write_csv(folder / "next.csv")
+    many.scores(series).write_csv(folder / "next-scores.csv")
+
+
+@pytest.fixture
+def opened(tmp_path):
+    many.write_study(tmp_path, SERIES)
+    foreseal("register", "study.json", cwd=tmp_path)
+    foreseal("training", "many", "-o", "training.csv", cwd=tmp_path)
+    foreseal("submit", "many", "scores.csv", cwd=tmp_path)
+    foreseal("run", "many", cwd=tmp_path)
+    return lambda *words, **options: foreseal(*words, cwd=tmp_path, **options)
+
+
+def renamed(series):
+    return [replace(own, name=f"other-{own.name}") for own in series]
+
+
+def test_other_series_of_one_source_are_other_data(tmp_path, opened):
+    another_study(tmp_path, renamed(many.synthetic(seed=1)))
+    assert opened("register", "next.json", "--json").json["reasons"] == []
+    opened("submit", "next", "next-scores.csv")
+    result = opened("run", "next", "--json").json
+    assert (result["standing"], result["same_outcomes"]) == ("confirmatory", [])
+    opened("bundle", "next", "-o", "next.zip", "--with-data")
+    assert check(opened, "Replay", "audit", "next.zip").startswith("passed")
+
+
+def test_one_shared_series_makes_a_study_exploratory(tmp_path, opened):
+    another_study(tmp_path, [*renamed(many.synthetic(seed=1)), SERIES[1]])
+    assert opened("register", "next.json", "--yes", "--json").json["reasons"]
+
+
+def test_opened_series_are_recognised_under_new_names(tmp_path, opened):
+    another_study(tmp_path, renamed(SERIES))
+    assert "resemble" in opened("register", "next.json", "--yes", expect=3).err
+
+
+def test_a_look_must_spell_a_series_as_the_labels_do(tmp_path):
+    many.write_study(tmp_path, SERIES)
+    foreseal("register", "study.json", cwd=tmp_path)
+    look = ("look", "Plotted it", "--study", "many", "--yes", "--series")
+    assert "did you mean 's01'" in foreseal(*look, "S01", cwd=tmp_path, expect=2).err
+    foreseal(*look, "s01", cwd=tmp_path)
+    foreseal("submit", "many", "scores.csv", cwd=tmp_path)
+    assert "not be confirmatory" in foreseal("run", "many", cwd=tmp_path, expect=3).err

@@ -80,6 +80,8 @@ def design(spec: EventsSpec) -> Design:
         training=_training(spec),
         split=rule,
         undivided=tuple(name for name in beside if not meets(name, spec.vintage.times)),
+        # Outcomes that are yet to arrive may be of any series.
+        series_as_pinned=not spec.prospective,
     )
 
 

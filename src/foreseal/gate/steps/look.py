@@ -121,7 +121,8 @@ def _require_spelling(session: Session, plan: PlanEntry, span: Span) -> None:
     """Refuse a series that is one of the plan's but for its spelling."""
     if not span.series:
         return
-    planned = load_plan(session.registry, plan).scored.series or frozenset()
+    loaded = load_plan(session.registry, plan)
+    planned = loaded.scored.series or loaded.vintage.holds.series or frozenset()
     if near := misspelled(planned, span.series):
         name, meant = min(near.items())
         raise InvalidInput(f"{plan.study} has no series {name!r}.", hint=f"did you mean {meant!r}?")
