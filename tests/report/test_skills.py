@@ -54,3 +54,31 @@ def test_a_mean_score_gains_in_its_own_direction(tmp_path, better, old, skill):
     _, skills, notes = board_after(tmp_path, study.file, study.name)
     assert list(skills.items()) == [("new", pytest.approx(skill)), ("old", 0)]
     assert any("plain gain" in note for note in notes) == (old == 0)
+
+
+@pytest.mark.parametrize("tasks", [["close"], ["close", "plain"]])
+def test_a_model_whose_skill_is_withheld_is_listed_apart(tmp_path, tasks):
+    for seed, name in enumerate(tasks):
+        labels, predictions = items.binary(seed=seed)
+        twin = predictions.filter(model="new").with_columns(model=pl.lit("twin"))
+        # A score that lacks just two of another's items would give those away.
+        given = pl.concat([predictions, twin[2:] if name == "close" else twin])
+        plan = items.document("binary", ["accuracy"], candidates={"models": ["new", "twin"]})
+        plan["study"], plan["vintage"] = name, {"source": name, "outcomes": [f"{name}.csv"]}
+        (tmp_path / f"{name}.json").write_text(json.dumps(plan))
+        labels.write_csv(tmp_path / f"{name}.csv")
+        given.write_csv(tmp_path / "given.csv")
+        foreseal("register", f"{name}.json", cwd=tmp_path)
+        foreseal("submit", name, "given.csv", cwd=tmp_path)
+    manifest = {"benchmark": "b", "tasks": [{"study": s, "tier": "t", "track": "t"} for s in tasks]}
+    (tmp_path / "m.json").write_text(json.dumps(manifest))
+    foreseal("benchmark", "m.json", cwd=tmp_path)
+    for name in tasks:
+        foreseal("run", name, "--yes", cwd=tmp_path)
+
+    board = foreseal("leaderboard", "b", "--json", cwd=tmp_path).json
+    for table in ("standings", "ranks", "drift"):
+        assert {row["model"] for row in board[table]} == {"new", "old"}
+    assert {(row["model"], row["withheld"]) for row in board["apart"]} == {("twin", True)}
+    assert any("withheld" in note and "apart" in note for note in board["notes"])
+    assert not any("skipped" in note for note in board["notes"])

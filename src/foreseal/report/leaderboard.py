@@ -96,12 +96,14 @@ class CutoffRank(Grouped, kw_only=True):
 
 
 class Apart(Grouped, kw_only=True):
-    """A model that scored too little of some task to be ranked, at a cutoff or overall."""
+    """A model that cannot be ranked, at a cutoff or overall."""
 
     cutoff: str | None
     model: str
     coverage: float
     partial_skill: float | None
+    withheld: bool
+    """Whether a skill of it counts as data. Otherwise it scored too little of some task."""
 
 
 class Drift(Grouped, kw_only=True):
@@ -281,9 +283,8 @@ def _cutoffs(
     for row in [row for row in rows if row.cutoff] or rows:
         moment = parse_instant(row.cutoff) if row.cutoff else due or EPOCH
         coverage = Fraction(row.n, row.baseline_n or 1)
-        fields[moment][row.model] = Showing(
-            coverage, row.value, _withheld(row), takes_part(coverage, least)
-        )
+        can_rank = takes_part(coverage, least) and not _withheld(row)
+        fields[moment][row.model] = Showing(coverage, row.value, _withheld(row), can_rank)
     known = (at for at, field in fields.items() if not all(one.withheld for one in field.values()))
     return {at: fields[at] for at in sorted(known)}
 
@@ -343,9 +344,13 @@ def _apart(
         ranks = ranker(field)
         for model, one in field.items():
             if one.is_known and model not in ranks:
-                share = float(one.coverage)
                 yield Apart(
-                    **group, cutoff=cutoff, model=model, coverage=share, partial_skill=one.skill
+                    **group,
+                    cutoff=cutoff,
+                    model=model,
+                    coverage=float(one.coverage),
+                    partial_skill=one.skill,
+                    withheld=one.withheld,
                 )
 
 
@@ -406,5 +411,8 @@ def _notes(
             )
         else:
             yield "A model is ranked as if it gained nothing on the attempts that it skipped."
-    if any(row.cutoff is None for row in apart):
+    overall = [row for row in apart if row.cutoff is None]
+    if not all(row.withheld for row in overall):
         yield "A model that skipped a task, or more of one than its plan allows, is listed apart."
+    if any(row.withheld for row in overall):
+        yield "A model whose skill in a task is withheld cannot be ranked, and is listed apart."

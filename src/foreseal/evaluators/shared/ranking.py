@@ -33,7 +33,7 @@ class Showing:
     withheld: bool = False
     """It has a skill that counts as data, or such a skill is missing from its mean."""
     takes_part: bool = True
-    """It scored the share that a rank needs, in every task."""
+    """In every task, it scored the share that a rank needs and its skill is public."""
 
     @property
     def is_known(self) -> bool:
@@ -79,7 +79,7 @@ def averaged(fields: Sequence[Field], models: Sequence[str]) -> Field:
 
 
 def ranked(field: Field) -> dict[str, int]:
-    """Rank the models that took part by their merit. One whose skill is withheld comes last."""
+    """Rank the models that took part by their merit."""
     return places({m: one.merit for m, one in field.items() if one.takes_part and one.is_known})
 
 
