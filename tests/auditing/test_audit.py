@@ -207,6 +207,18 @@ def test_a_missing_signature_of_another_study_stops_the_bundle(finished, tmp_pat
     assert "foreseal recover" in said
 
 
+def test_another_studys_damaged_signature_stops_the_bundle(finished, tmp_path):
+    ssh_key(key := tmp_path / "key")
+    finished.write("other.csv", table(3))
+    finished.register("--key", key, study="rival", source="other", outcomes=["other.csv"])
+    (signature,) = finished.registry.glob("signatures/*/*")
+    signature.chmod(0o644)
+    signature.write_bytes(signature.read_bytes()[:-40])
+    said = finished("bundle", "trial", "-o", "trial.zip", expect=1).err
+    assert f"{signature.name}, the signature of" in said
+    assert not (finished.folder / "trial.zip").exists()
+
+
 @pytest.mark.parametrize(
     ("change", "check"),
     [

@@ -13,10 +13,10 @@ from foreseal.errors import Mismatch
 from foreseal.evaluators import published_schemas
 from foreseal.gate.destinations import require_free
 from foreseal.gate.session import Session
-from foreseal.gate.steps.bundle import Cargo, cargo_for
+from foreseal.gate.steps.bundle import WITHOUT_DATA, Cargo, cargo_for
 from foreseal.records import Keyed, plain
 from foreseal.registered.choice import current_version
-from foreseal.registered.integrity import require_intact
+from foreseal.registered.integrity import require_intact, require_passed, signature_check
 from foreseal.report.declared import declared_looks
 from foreseal.report.page import render_report
 from foreseal.store.canonical import canonical_bytes, digest_in
@@ -52,6 +52,8 @@ class Bundle(Keyed):
     data_files: int
     withheld: list[str]
     """Data files left out because they hold data that was not opened."""
+    not_held: list[int]
+    """The entries of earlier runs whose data is left out because it is not on this machine."""
 
 
 def evidence_keys(
@@ -93,10 +95,14 @@ def write_bundle(session: Session, reference: str, path: Path, *, with_data: boo
     studies = [study, *history.follow_ups(study)]
     for name in studies:
         require_intact(session.registry, history, name)
+    # The bundle holds the whole log, so an audit checks other studies' signatures too.
+    others = [entry for entry in history.log.entries if entry.signer and entry.study not in studies]
+    require_passed([signature_check(session.registry, history, others)])
     with cargo_for(session, studies) if with_data else nullcontext(Cargo()) as cargo:
         receipt = _write(session.registry, session.history(), study, cargo, path)
     files = len(cargo.files) + len(cargo.extracts)
-    return Bundle(str(path), receipt, files, sorted(set(cargo.withheld.values())))
+    withheld = sorted(set(cargo.withheld.values()))
+    return Bundle(str(path), receipt, files, withheld, sorted(cargo.not_held))
 
 
 def _write(registry: Registry, history: History, study: str, cargo: Cargo, path: Path) -> str:
@@ -130,5 +136,6 @@ def _write(registry: Registry, history: History, study: str, cargo: Cargo, path:
         for name, file in (data | extracts).items():
             with file.open("rb") as source:
                 if bag.add_stream(name, source) != digest_in(name) and name in data:
-                    raise Mismatch(f"{file} is not as it was pinned, so it cannot be bundled.")
+                    changed = f"{file} is not as it was pinned, so it cannot be bundled."
+                    raise Mismatch(changed, hint=WITHOUT_DATA)
     return receipt

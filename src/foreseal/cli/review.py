@@ -21,6 +21,7 @@ from foreseal.cli.verbs import (
     verb,
 )
 from foreseal.errors import PROBLEMS_SHOWN, Mismatch, first_few
+from foreseal.words import listed
 
 if TYPE_CHECKING:
     from foreseal.registered.integrity import Check
@@ -128,6 +129,10 @@ def bundle(
             f"left out {name}, which holds data that was not opened"
             for name in done.withheld[:PROBLEMS_SHOWN]
         )
+        if done.not_held:
+            entries = listed(map(str, done.not_held), PROBLEMS_SHOWN)
+            bullets([f"left out earlier runs' data that is not on this machine (entry {entries})"])
+            say("For an audit to recompute those runs too, bundle on the machine that ran them.")
         say(done.receipt)
 
     return Output(done, show)

@@ -1,10 +1,14 @@
 """`bundle --with-data` ships an extract of what a built-in evaluator read, and spends nothing."""
 
+from functools import partial
+
 import polars as pl
 import pytest
+from support.cli import foreseal
 from support.evidence import check
 from support.forecasts_lab import day, period, walk
 from support.lab import rezip, unzip
+from support.seasons import Season
 
 from foreseal.evaluators.shared.extracts import Extract
 
@@ -57,3 +61,35 @@ def test_a_forged_extract_fails_the_audit(bundled):
     Extract(outcomes=moved, family=extract.family).write(forged := bundled.folder / "forged")
     rezip(bundled.folder / "b.zip", files | {name: forged.read_bytes()}, manifests=True)
     assert "not the one that the vintage pins" in bundled("audit", "b.zip", expect=1).out
+
+
+@pytest.fixture
+def season(tmp_path):
+    """A season of two cutoffs, whose file of outcomes now holds only the last vintage."""
+    season = Season(tmp_path / "s", cutoffs=[20, 31], protocol={"timing": "prospective"})
+    season.register().run(20)
+    season.run(31)
+    return season
+
+
+def as_teammate(season, *words, **options):
+    state = {"FORESEAL_STATE": season.folder.parent / "teammate"}
+    return foreseal(*words, cwd=season.folder, env=state, **options)
+
+
+def test_a_teammate_bundles_the_vintages_that_they_hold(season):
+    said = as_teammate(season, "bundle", "season", "-o", "../b.zip", "--with-data").out
+    assert "with 1 data file(s)" in said
+    assert "earlier runs' data that is not on this machine (entry 4)" in said
+    replay = check(partial(as_teammate, season), "Replay", "audit", "../b.zip")
+    assert replay.startswith("not checked: 1 of 2 result(s) not recomputed")
+    whole = season.project().bundle("season", season.folder.parent / "all.zip", with_data=True)
+    assert whole.not_held == []
+
+
+def test_a_teammate_without_the_latest_data_is_told_what_to_do(season):
+    (season.folder / "outcomes.parquet").unlink()
+    said = as_teammate(season, "bundle", "season", "-o", "../b.zip", "--with-data", expect=1).err
+    assert "outcomes.parquet" in said
+    assert "leave out --with-data" in said
+    assert not (season.folder.parent / "b.zip").exists()

@@ -5,10 +5,11 @@ extract of just what the plan reads. Anything more is sent only if the user agre
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from foreseal.errors import Mismatch
 from foreseal.gate.handover import add_to_folder, stage_code
 from foreseal.gate.identity import Recogniser
 from foreseal.gate.pinning import file_groups, learn
@@ -36,6 +37,11 @@ from foreseal.study.names import portable_name, within
 from foreseal.study.unopened import unopened_of
 from foreseal.words import listed
 
+WITHOUT_DATA = (
+    "put back the data that the last run opened, or bundle on the machine that ran it; "
+    "or leave out --with-data"
+)
+
 
 @dataclass
 class Cargo:
@@ -47,6 +53,8 @@ class Cargo:
     """By `extract_name`."""
     withheld: dict[str, str] = field(default_factory=dict)
     """The names, by digest, of files that hold data which was not opened."""
+    not_held: set[int] = field(default_factory=set)
+    """The entries of earlier runs that opened data which is not on this machine."""
 
 
 def extract_name(plan: str, vintage: str) -> str:
@@ -60,22 +68,34 @@ def cargo_for(session: Session, studies: Sequence[str]) -> Iterator[Cargo]:
     history, recogniser, cargo = session.history(), Recogniser(session), Cargo()
     session.sign_as_registered(history, studies[0])
     learn(session, history, recogniser)
+    runs = [opening for opening in history.of(studies[0], Opening) if opening.analyses]
+    latest = runs[-1].vintages.get(runs[-1].analyses[-1]) if runs else None
     with ExitStack() as stack:
         for entry in (plan for study in studies for plan in history.of(study, PlanEntry)):
-            _Loader(session, load_plan(session.registry, entry), recogniser, cargo, stack).load()
+            plan = load_plan(session.registry, entry)
+            _Loader(session, plan, recogniser, cargo, stack, latest).load()
         cargo.withheld = {d: name for d, name in cargo.withheld.items() if d not in cargo.files}
         yield cargo
 
 
 class _Loader:
-    """Adds one plan's data to the cargo."""
+    """Adds one plan's data to the cargo. Only the study's `latest` vintage must be at hand."""
 
     def __init__(
-        self, session: Session, plan: Plan, recogniser: Recogniser, cargo: Cargo, stack: ExitStack
+        self,
+        session: Session,
+        plan: Plan,
+        recogniser: Recogniser,
+        cargo: Cargo,
+        stack: ExitStack,
+        latest: str | None,
     ) -> None:
         self._session, self._plan, self._cargo, self._stack = session, plan, cargo, stack
         held = pinned_bytes(session, session.history(), plan.binding)
-        self._empty = Parcel(Verb.BUNDLE, (), recogniser, held, in_place=True, checked_later=True)
+        self._latest, runs = latest, session.history().runs(plan.entry)
+        # A file in an earlier vintage's place may be a later one, which the writer finds too late.
+        alone = all(digest == latest for run in runs for digest in run.vintages.values())
+        self._empty = Parcel(Verb.BUNDLE, (), recogniser, held, in_place=True, checked_later=alone)
 
     def load(self) -> None:
         history, plan = self._session.history(), self._plan
@@ -86,7 +106,7 @@ class _Loader:
         for digest, openings in runs.items():
             vintage = load(self._session.registry, digest, Vintage)
             if openings:
-                self._add_vintage(digest, vintage, openings)
+                self._add_if_held(digest, vintage, openings)
             elif plan.pins_outcomes or len(runs) == 1:
                 self._withhold(vintage.files | plan.family.files)
         ends: list[ResultEntry | FailureEntry] = [
@@ -95,6 +115,21 @@ class _Loader:
         ]
         for end in ends:
             self._add_outputs(end)
+
+    def _add_if_held(self, digest: str, vintage: Vintage, openings: list[Opening]) -> None:
+        try:
+            self._add_vintage(digest, vintage, openings)
+        except Mismatch as error:
+            if self._holds(vintage.files) and self._holds(self._plan.family.files):
+                raise
+            if digest == self._latest:
+                raise Mismatch(error.message, error.problems, hint=WITHOUT_DATA) from None
+            self._cargo.not_held.update(opening.sequence for opening in openings)
+
+    def _holds(self, files: Digests) -> bool:
+        with suppress(Mismatch), self._empty.held.at_hand(files):
+            return True
+        return False
 
     def _add_vintage(self, digest: str, vintage: Vintage, openings: list[Opening]) -> None:
         plan, groups = self._plan, file_groups(self._plan, vintage)
