@@ -162,3 +162,19 @@ def test_only_a_look_before_the_analysis_is_a_deviation(tmp_path):
 
 def test_a_plain_note_takes_no_reason(tmp_path):
     assert "--deviation" in Trial(tmp_path)("note", "trial", "Text", "--why", "So", expect=2).err
+
+
+def test_show_and_audit_give_each_declared_deviation(tmp_path):
+    study = Forecasts(tmp_path)
+    study.register()
+    study.submit({"new": 0.005, "old": 0.01})
+    study("note", "synthetic", "Only a remark")
+    study("note", "synthetic", "We ran a day late", "--deviation", "--why", "A strike")
+    study.run()
+    study("bundle", "synthetic", "-o", "b.zip")
+    for words in (("show", "synthetic"), ("audit", "b.zip")):
+        said = study(*words).out
+        assert "A deviation was declared (entry 4): “We ran a day late”. Why: “A strike”." in said
+        assert "Only a remark" not in said
+        (row,) = study(*words, "--json").json["declared"]["deviations"]
+        assert (row["text"], row["planned"], row["why"]) == ("We ran a day late", None, "A strike")

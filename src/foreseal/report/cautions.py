@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from foreseal.report.dossier import Dossier
 from foreseal.report.result import wording_of
-from foreseal.study.artifacts import Note, Topic
-from foreseal.study.entries import Ending, FailureEntry, NoteEntry
+from foreseal.study.entries import Ending, FailureEntry
 from foreseal.words import count, listed, tally
 
 _MOST_IN_FULL, _LONGEST_IN_FULL = 3, 420
@@ -59,7 +58,7 @@ def _of_the_choice(dossier: Dossier) -> Iterator[Caution]:
 
 
 def _of_the_plan(dossier: Dossier) -> Iterator[Caution]:
-    declared, history = dossier.declared, dossier.history
+    declared = dossier.declared
     late = [entry for entry in dossier.versions[1:] if dossier.looks_before(entry)]
     early = [entry for entry in dossier.versions[1:] if entry not in late]
     for entries, timing in ((late, "after a look"), (early, "before any look")):
@@ -78,8 +77,7 @@ def _of_the_plan(dossier: Dossier) -> Iterator[Caution]:
         "round moved or cancelled",
         "rounds moved or cancelled",
     )
-    notes = (dossier.artifact(entry.note, Note) for entry in history.of(dossier.study, NoteEntry))
-    if amount := sum(note.topic is Topic.DEVIATION for note in notes if note):
+    if amount := len(declared.deviations):
         deviations = f"{count(amount, 'deviation')} from the plan"
         yield Caution("deviations", deviations, [f"The authors declared {deviations}."])
 

@@ -21,13 +21,14 @@ from foreseal.report.looks import looks_at
 from foreseal.report.rounds import RoundChange, round_changes
 from foreseal.report.samples import PinnedSample, PlanAfterData, pinned_samples, plans_after_data
 from foreseal.store.registry import Registry, object_key
-from foreseal.study.artifacts import FailureArtifact, Note, SubmissionArtifact
+from foreseal.study.artifacts import FailureArtifact, Note, SubmissionArtifact, Topic
 from foreseal.study.entries import (
     ClockCorrection,
     Distinction,
     Ending,
     FailureEntry,
     Look,
+    NoteEntry,
     PlanEntry,
     Resemblance,
     SubmissionEntry,
@@ -76,6 +77,20 @@ class DeclaredLook(Keyed, kw_only=True):
         return f"A look was declared (entry {self.entry}, {dated})" + (
             f": “{self.text}”." if self.text else "."
         )
+
+
+class DeclaredDeviation(Keyed, kw_only=True):
+    """A departure from the plan that the authors logged."""
+
+    entry: int
+    text: str
+    planned: str | None
+    why: str | None
+
+    def __str__(self) -> str:
+        said = {"Planned": self.planned, "Why": self.why}
+        more = "".join(f" {label}: “{text}”." for label, text in said.items() if text)
+        return f"A deviation was declared (entry {self.entry}): “{self.text}”.{more}"
 
 
 class BlindFailure(Keyed, kw_only=True):
@@ -136,6 +151,7 @@ class Declared(Keyed, kw_only=True):
 
     distinctions: list[DeclaredDistinction] = []
     looks: list[DeclaredLook] = []
+    deviations: list[DeclaredDeviation] = []
     blind_failures: list[BlindFailure] = []
     clock_corrections: list[DeclaredCorrection] = []
     follow_ups: list[str] = []
@@ -158,6 +174,9 @@ class Declared(Keyed, kw_only=True):
     def sentences(self) -> Iterator[str]:
         yield from self.about_predictions()
         yield from map(str, self.round_changes)
+        # A sample's sentence quotes the deviation that let it in.
+        quoted = {sample.deviation for sample in self.samples}
+        yield from (str(one) for one in self.deviations if one.entry not in quoted)
         yield from map(str, (*self.distinctions, *self.looks, *self.blind_failures))
         yield from map(str, (*self.clock_corrections, *self.plans_after_data, *self.samples))
         if self.held_outcomes:
@@ -203,6 +222,7 @@ def declared(registry: Registry, history: History, study: str) -> Declared:
             )
             for look in declared_looks(history, study)
         ],
+        deviations=list(_deviations(registry, history, study)),
         blind_failures=[
             blind(one) for one in history.of(study, FailureEntry) if one.ending is Ending.BLIND
         ],
@@ -229,6 +249,14 @@ def declared(registry: Registry, history: History, study: str) -> Declared:
         ],
         dropped_by_results=list(dropped_by_results(registry, history, study)),
     )
+
+
+def _deviations(registry: Registry, history: History, study: str) -> Iterator[DeclaredDeviation]:
+    for entry in history.of(study, NoteEntry):
+        note = load_unless_lost(registry, history, entry.note, Note)
+        if note and note.topic is Topic.DEVIATION:
+            planned, why = note.planned or None, note.why or None
+            yield DeclaredDeviation(entry=entry.sequence, text=note.text, planned=planned, why=why)
 
 
 def _take_overs(registry: Registry, history: History, study: str) -> Iterator[TakeOver]:
