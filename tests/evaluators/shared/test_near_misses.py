@@ -55,3 +55,15 @@ def test_a_near_miss_of_names_is_named(given, said):
 
 def test_other_names_are_no_near_miss():
     assert of_names(["06", "a"], ["60", "a", "A"]) is None
+
+
+def test_one_gap_is_no_near_miss():
+    days = grid(DAY, 0, 9)
+    assert cause([days[5]], days[:5] + days[6:]) is None
+    months = [datetime(2023 + n // 12, n % 12 + 1, 1, tzinfo=UTC) for n in range(15)]
+    assert cause(months[2:14], months[:13] + months[14:]) is None
+
+
+def test_one_time_that_is_a_little_off_is_named():
+    days = grid(DAY, 0, 9)
+    assert "1 hour later" in cause(days[2:], [*days[:5], days[5] + HOUR, *days[6:]])

@@ -260,12 +260,14 @@ class _Grid:
             yield f"These series have no outcome at a planned target: {listed(empty, _NAMED)}."
         # Other series may have these times exactly, so the one that lacks most speaks for all.
         worst = int(lacking.sum(axis=(0, 2)).argmax())
-        wanted = np.unique(self._targets[:, worst][lacking[:, worst]])
+        # The targets that are met show whether the others are off, or merely absent.
+        wanted = np.unique(self._targets[:, worst][self._due[:, worst]])
         held = frame.filter(pl.col("position") == worst, pl.col("value").is_not_null())["time"]
-        unplanned = np.setdiff1d(held.to_numpy(), self._archive.targets(self._origins))
+        # Any file has values at the origins, so those are no targets that slipped.
+        given = np.setdiff1d(held.to_numpy(), np.setdiff1d(self._origins, wanted))
         times = (
             instants_at(self._spec.calendar, each + self._archive.ends[worst])
-            for each in (wanted, unplanned)
+            for each in (wanted, given)
         )
         if near := near_misses.of_times(*times):
             yield f"Likely cause, in the outcomes: {near}"

@@ -162,7 +162,12 @@ def _shift(want: "Times", have: "Times", missing: "Times", stray: "Times") -> st
             len(met) > 0 and 2 * _spacing(have) <= _spacing(want)
         )
         is_chance = counts.max() == 1 and min(len(missing), len(stray)) > 1
-        if is_finer or is_chance or 2 * counts.max() < len(offsets):
+        # The neighbour of a lone gap lies whole steps away, or about a step where steps vary.
+        is_gap = counts.max() == 1 and (
+            (len(have) > 1 and shift % _spacing(have) == 0)
+            or (len(met) > 0 and 2 * abs(shift) > _spacing(want))
+        )
+        if is_finer or is_chance or is_gap or 2 * counts.max() < len(offsets):
             return None
     unit = next((name for name, size in UNITS.items() if shift % size == 0), "second")
     amount = _amount(abs(shift) / UNITS[unit], unit)
