@@ -14,16 +14,29 @@ def first_few(problems: Sequence[str], most: int = PROBLEMS_SHOWN) -> list[str]:
     return lines
 
 
+def with_details(first: str, details: Sequence[str]) -> str:
+    """Return a sentence, and under it a line for each detail."""
+    return "\n".join([first, *first_few(details, len(details))])
+
+
 class ForesealError(Exception):
     """A cause, the problems behind it, and the next step."""
 
     exit_status: ClassVar[int]
 
-    def __init__(self, message: str, problems: Iterable[str] = (), *, hint: str = "") -> None:
+    def __init__(
+        self,
+        message: str,
+        problems: Iterable[str] = (),
+        *,
+        hint: str = "",
+        most_shown: int = PROBLEMS_SHOWN,
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.problems = list(problems)
         self.hint = hint
+        self._most_shown = most_shown
 
     @property
     def kind(self) -> str:
@@ -34,7 +47,7 @@ class ForesealError(Exception):
         return "\n".join(self.lines())
 
     def lines(self) -> list[str]:
-        lines = [self.message, *first_few(self.problems)]
+        lines = [self.message, *first_few(self.problems, self._most_shown)]
         if self.hint:
             lines.append(f"Next: {self.hint}")
         return lines

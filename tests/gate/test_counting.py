@@ -84,3 +84,24 @@ def test_an_interim_cutoff_counts_only_what_is_due(tmp_path):
     season.publish(20)
     with pytest.raises(Refused, match="new has a prediction for 18, and 18 can be scored"):
         season.project().run("season")
+
+
+@pytest.mark.parametrize("gone", [[1], [5], [DAYS], [1, 2], [DAYS - 1, DAYS]])
+def test_a_plain_gap_in_the_outcomes_is_not_taken_for_a_shift(forecast, gone):
+    rows = outcomes(1).splitlines(keepends=True)[: DAYS + 2]
+    forecast.write("holdout.csv", without("".join(rows), gone))
+    (count,) = forecast("check", "study.toml", "--json").json["counts"]
+    assert count["with_outcome"] == DAYS - len(gone)
+    assert not any("Times are" in cause for cause in count["causes"])
+
+
+def test_a_run_gives_each_count_a_line(forecast):
+    forecast.write("holdout.csv", without(outcomes(1), range(5, 9)))
+    forecast("register", "study.toml")
+    forecast.submit()
+    asked, warned = forecast.refused("run", "trial"), forecast("run", "trial", "--yes").err
+    for said in (asked, warned):
+        first, second, *_ = said.splitlines()
+        assert first.endswith(f"{DAYS - 4} of {DAYS} planned attempts have an outcome.")
+        assert second.startswith("  - ")
+        assert "has a prediction for" in second

@@ -8,7 +8,7 @@ import typer
 
 import foreseal
 from foreseal.cli.results import result_output, show_counts
-from foreseal.cli.terminal import bullets, cell, complain, error_fields, say, table
+from foreseal.cli.terminal import aligned, bullets, cell, complain, error_fields, say, table
 from foreseal.cli.verbs import (
     Distinct,
     Exploratory,
@@ -23,6 +23,7 @@ from foreseal.errors import InvalidInput
 from foreseal.words import spaced
 
 _MOST_TESTS = 30
+_MOST_SIDE_BY_SIDE = 3
 
 
 @verb("foreseal check study.toml")
@@ -76,12 +77,19 @@ def _show_nested(fields: dict[str, Any], indent: str = "  ") -> None:
             _show_nested(value, f"{indent}  ")
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             say(label)
-            bullets(
-                ", ".join(f"{k.replace('_', ' ')} {cell(v) or 'none'}" for k, v in row.items())
-                for row in value
-            )
+            _show_rows(value, f"{indent}  ")
         else:
             say(f"{label} {cell(value) or 'none'}")
+
+
+def _show_rows(rows: list[dict[str, Any]], indent: str) -> None:
+    """Print a table. A few rows go side by side, since their many headers are long."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [[key.replace("_", " ") for key in keys]]
+    lines += [[cell(row.get(key)) or "none" for key in keys] for row in rows]
+    if len(rows) <= _MOST_SIDE_BY_SIDE:
+        lines = [[f"{name}:", *cells] for name, *cells in zip(*lines, strict=True)]
+    say(*(indent + line for line in aligned(lines)))
 
 
 def _show_reasons(reasons: list[str]) -> None:

@@ -101,9 +101,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     if sys.stdout.isatty() and len(lines) < 500:
         _draw(lines)
         return
+    sys.stdout.write("\n".join(aligned(lines)) + "\n")
+
+
+def aligned(lines: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Join each line's cells, padded into columns."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    sys.stdout.write("\n".join(padded) + "\n")
+    return ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def _draw(lines: list[list[str]]) -> None:

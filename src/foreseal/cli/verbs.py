@@ -110,8 +110,9 @@ def asking() -> Callable[[str], bool] | None:
 
 
 def _confirm(question: str) -> bool:
+    lines = [plain(line) for line in question.split("\n")]
     try:
-        return typer.confirm(f"{plain(question)} Go ahead?", err=True)
+        return typer.confirm(("\n" if lines[1:] else " ").join([*lines, "Go ahead?"]), err=True)
     except typer.Abort:
         return False
 

@@ -6,7 +6,7 @@ Like pinning, it is blind: an evaluator counts from the keys of a survey, which 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from foreseal.errors import ForesealError, Refused
+from foreseal.errors import ForesealError, Refused, with_details
 from foreseal.gate.pinning import Pinned, keys_of
 from foreseal.gate.session import Session
 from foreseal.registered.artifacts import load
@@ -104,9 +104,10 @@ def confirm_counts(
     arriving = {one.id for one in plan.design.analyses if one.arrives}
     for count in counts:
         blocked = [f"{name} would be blocked. {why}" for name, why in count.blocked.items()]
+        first, *details = *count.lines(), *blocked[:5]
         # A season that is under way cannot be amended, so stopping it would mend nothing.
         if count.lacks_only_late and session.history().finished(plan.entry):
-            session.notify(" ".join([*count.lines(), *blocked[:5]]))
+            session.notify(with_details(first, details))
             continue
         if count.hopeless and not allow_blocked:
             raise Refused(
@@ -119,12 +120,13 @@ def confirm_counts(
         mendable = count.without_blocked() if count.analysis in arriving else count
         if asks and not count.hopeless and mendable.lacks_too_much(expected):
             session.ask(
-                " ".join([*count.lines(), *blocked[:5]]),
+                first,
                 f"supply what is lacking; or declare the share, now {count.lacking:.3f}, as "
                 "protocol.expected_missing",
+                details,
             )
         if count.lacking:
-            session.notify(" ".join([*count.lines(), *blocked[:5]]))
+            session.notify(with_details(first, details))
 
 
 def say_if_nothing_new(
@@ -153,4 +155,5 @@ def confirm_exploring(session: Session, counts: Sequence[Count]) -> None:
     """Ask before an exploratory run in which some model has no prediction at all."""
     for count in counts:
         if count.due and any(model.predicted == 0 for model in count.models.values()):
-            session.ask(" ".join([*count.lines(), *dict.fromkeys(count.blocked.values())]))
+            first, *details = *count.lines(), *dict.fromkeys(count.blocked.values())
+            session.ask(first, details=details)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from foreseal.errors import Failed, InvalidInput, Mismatch, Refused
+from foreseal.errors import Failed, InvalidInput, Mismatch, Refused, with_details
 from foreseal.records import Keyed
 from foreseal.registered.access import allowed
 from foreseal.registered.choice import current_version
@@ -134,10 +134,12 @@ class Session(Workspace):
         for entry in missed:
             self.state.remember(history.log, entry)
 
-    def ask(self, question: str, hint: str = "") -> None:
-        if not self.confirm(question):
+    def ask(self, question: str, hint: str = "", details: Sequence[str] = ()) -> None:
+        if not self.confirm(with_details(question, details)):
             hints = "; or ".join(filter(None, [hint, "add --yes to go ahead"]))
-            raise Refused(f"Not confirmed: {question}", hint=hints)
+            raise Refused(
+                f"Not confirmed: {question}", details, hint=hints, most_shown=len(details)
+            )
 
     def sign_as_registered(self, history: History, study: str) -> None:
         """Use the study's key by default. One unsigned entry fails a reviewer's check for good."""
