@@ -200,3 +200,12 @@ def test_a_codebook_that_admits_more_is_weaker(rules, weaker):
     before = {"required": True, "maximum": 10, "enum": [1, 2]}
     old, new = ([{"name": "x", "type": "number", "constraints": one}] for one in (before, rules))
     assert admits_more(("codebook",), old, new) is weaker
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.Float64, pl.Decimal(3, 2)], ids=str)
+@pytest.mark.parametrize("name", ["d.csv", "d.parquet"])
+def test_ones_and_zeros_are_truth_values_with_any_decimals(tmp_path, dtype, name):
+    frame, path = pl.DataFrame({"x": [1, 0, 2]}).cast(dtype), tmp_path / name
+    frame.write_csv(path) if name == "d.csv" else frame.write_parquet(path)
+    (problem,) = fit({name: path}, [column("boolean")], DECLARED).problems
+    assert f"row {4 if name == 'd.csv' else 3}: 'x' is not of the type boolean" in problem

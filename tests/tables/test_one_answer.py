@@ -169,7 +169,7 @@ def test_a_long_period_is_refused_as_a_time(tmp_path, form, unit):
     assert "is a week, month or quarter" in message
 
 
-@pytest.mark.parametrize("form", ["csv", "parquet", "xlsx", "pandas", "pyarrow"])
+@pytest.mark.parametrize("form", [*FILES, "pandas", "pyarrow"])
 def test_a_range_that_is_the_index_is_a_column(tmp_path, form):
     frame = pd.DataFrame({"value": [1.5, 2.5]}, index=pd.RangeIndex(60, 180, 60, name="time"))
     declared = Declared("vintage", epoch_unit="s")

@@ -193,7 +193,12 @@ def values_of(text: pl.Series, column: Field, decimal: str | None = None) -> pl.
     text = trimmed(text)
     if column.type is FieldType.BOOLEAN:
         meant = dict.fromkeys(column.true_values, True) | dict.fromkeys(column.false_values, False)
-        return text.replace_strict(meant, default=None, return_dtype=pl.Boolean)
+        # A decimal type, and pandas in a column with gaps, write 1 with a fraction of zeros.
+        as_written, whole = (
+            cells.replace_strict(meant, default=None, return_dtype=pl.Boolean)
+            for cells in (text, text.str.replace(r"^(-?[0-9]+)\.0+$", "$1"))
+        )
+        return as_written.fill_null(whole)
     if column.type is FieldType.DATE and column.format == "default":
         text = ending_weeks(text)
     if column.type in TIMES:

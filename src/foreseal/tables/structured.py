@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -25,6 +26,7 @@ _HEAVY_CELL_BYTES, _HEAVY_BATCH_BYTES = 64, 64 << 20
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 _ARROW_ENDS = (b"ARROW1", b"\xff\xff\xff\xff\0\0\0\0")
 """How a file ends, and how a stream does."""
+_LONGEST_SCHEMA = 4 << 20
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 _FARTHEST_DAY = 200_000 * 365
 """polars panics if it has to write a date that is much further from 1970."""
@@ -129,8 +131,20 @@ def arrow_frames(stream: IO[bytes], name: str, *, bounded: bool = False) -> Iter
     except (*_POLARS_ERRORS, OSError, ValueError, TypeError, ImportError):
         otherwise = "; if it has categories with empty cells, install pyarrow"
         raise _unreadable(name, "Arrow", _ends_with(source, *_ARROW_ENDS), otherwise) from None
+    # Tables are compared without a range index, in Parquet too.
+    if not bounded:
+        whole = _with_range_index(whole, _pandas_metadata(source), 0)
     for first in range(0, len(whole) or 1, BATCH_ROWS):
         yield whole.slice(first, BATCH_ROWS)
+
+
+def _pandas_metadata(source: IO[bytes]) -> bytes:
+    """Find what pandas noted in an Arrow schema, which comes first and which polars drops."""
+    _rewind(source)
+    head = source.read(_LONGEST_SCHEMA)
+    # Arrow ends each text of its schema with a zero byte.
+    found = re.search(rb'\{"index_columns": [^\0]*', head)
+    return found[0] if found else b""
 
 
 def _read_arrow(source: IO[bytes], *, is_file: bool) -> pl.DataFrame:
