@@ -105,3 +105,10 @@ def test_a_run_gives_each_count_a_line(forecast):
         assert first.endswith(f"{DAYS - 4} of {DAYS} planned attempts have an outcome.")
         assert second.startswith("  - ")
         assert "has a prediction for" in second
+
+
+def test_outcomes_that_move_to_another_time_zone_are_named_as_the_cause(forecast):
+    header, *rows = outcomes(1).splitlines(keepends=True)
+    moved = (row.replace("T00:", "T05:") if n > 9 else row for n, row in enumerate(rows))
+    forecast.write("holdout.csv", header + "".join(moved))
+    assert "Times are 5 hours later" in forecast("check", "study.toml").out
