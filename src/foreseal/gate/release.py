@@ -22,7 +22,7 @@ from foreseal.gate.session import Draft, Session
 from foreseal.gate.unsealing import decrypt, require_key, staged_path
 from foreseal.records import plain
 from foreseal.registered.files import as_paths
-from foreseal.registered.pinned_bytes import PinnedBytes
+from foreseal.registered.pinned_bytes import NotHeld, PinnedBytes
 from foreseal.registered.plans import Plan, logged_span, outcomes_of, side_of
 from foreseal.registered.study_file import Spec
 from foreseal.store.canonical import canonical_bytes, digest_of
@@ -434,5 +434,5 @@ def _copy(held: PinnedBytes, files: Digests, folder: Path) -> dict[str, Path]:
         if not held.copy(name, digest, target):
             absent.append(f"{name}: no file with the digest {digest[:12]} was found")
     if absent:
-        raise Mismatch("Pinned data is missing or changed.", absent)
+        raise NotHeld("Pinned data is missing or changed.", absent)
     return staged

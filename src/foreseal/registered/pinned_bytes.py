@@ -25,6 +25,10 @@ from foreseal.study.history import History
 Opener = Callable[[], BinaryIO]
 
 
+class NotHeld(Mismatch):
+    """Pinned data is in none of the places where it may be."""
+
+
 @dataclass(frozen=True)
 class PinnedBytes:
     """The places where the files that a plan pins may be."""
@@ -58,7 +62,7 @@ class PinnedBytes:
             if listing:
                 keep_listing(self.state, listing)
         if listing is None:
-            raise Mismatch(f"Files of {path} ({digest[:12]}) are missing, changed or renamed.")
+            raise NotHeld(f"Files of {path} ({digest[:12]}) are missing, changed or renamed.")
         return listing
 
     def openers(self, name: str, digest: str) -> Iterator[Opener]:
@@ -116,7 +120,7 @@ class PinnedBytes:
                     scratch = scratch or stack.enter_context(self.state.scratch())
                     path = scratch / digest if self.copy(name, digest, scratch / digest) else None
                 if path is None:
-                    raise Mismatch(f"{name} ({digest[:12]}) is missing or changed.")
+                    raise NotHeld(f"{name} ({digest[:12]}) is missing or changed.")
                 found[name] = str(path)
             yield found
 

@@ -7,7 +7,7 @@ import pytest
 from support.cli import foreseal
 from support.evidence import check
 from support.forecasts_lab import day, period, walk
-from support.lab import rezip, unzip
+from support.lab import rezip, table, unzip
 from support.seasons import Season
 
 from foreseal.evaluators.shared.extracts import Extract
@@ -93,3 +93,15 @@ def test_a_teammate_without_the_latest_data_is_told_what_to_do(season):
     assert "outcomes.parquet" in said
     assert "leave out --with-data" in said
     assert not (season.folder.parent / "b.zip").exists()
+
+
+def test_an_earlier_versions_file_that_was_replaced_is_left_out(lab, tmp_path):
+    lab.register()
+    lab.run()
+    lab.write("holdout.csv", table(3))
+    lab.register("--reason", "New", "--distinct", "Later", "--yes", version="2", source="next")
+    lab.run()
+    teammate = {"FORESEAL_STATE": tmp_path / "teammate"}
+    done = lab("bundle", "trial", "-o", "b.zip", "--with-data", "--json", env=teammate).json
+    assert (done["data_files"], done["not_held"]) == (2, [2])
+    lab("audit", "b.zip")

@@ -5,11 +5,10 @@ extract of just what the plan reads. Anything more is sent only if the user agre
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from foreseal.errors import Mismatch
 from foreseal.gate.handover import add_to_folder, stage_code
 from foreseal.gate.identity import Recogniser
 from foreseal.gate.pinning import file_groups, learn
@@ -24,7 +23,7 @@ from foreseal.gate.release import (
 )
 from foreseal.gate.session import Session
 from foreseal.registered.artifacts import load
-from foreseal.registered.pinned_bytes import pinned_bytes
+from foreseal.registered.pinned_bytes import NotHeld, pinned_bytes
 from foreseal.registered.plans import Plan, load_plan
 from foreseal.registered.results import load_outputs
 from foreseal.study.aliases import written_path, written_paths
@@ -119,17 +118,10 @@ class _Loader:
     def _add_if_held(self, digest: str, vintage: Vintage, openings: list[Opening]) -> None:
         try:
             self._add_vintage(digest, vintage, openings)
-        except Mismatch as error:
-            if self._holds(vintage.files) and self._holds(self._plan.family.files):
-                raise
+        except NotHeld as error:
             if digest == self._latest:
-                raise Mismatch(error.message, error.problems, hint=WITHOUT_DATA) from None
+                raise NotHeld(error.message, error.problems, hint=WITHOUT_DATA) from None
             self._cargo.not_held.update(opening.sequence for opening in openings)
-
-    def _holds(self, files: Digests) -> bool:
-        with suppress(Mismatch), self._empty.held.at_hand(files):
-            return True
-        return False
 
     def _add_vintage(self, digest: str, vintage: Vintage, openings: list[Opening]) -> None:
         plan, groups = self._plan, file_groups(self._plan, vintage)
