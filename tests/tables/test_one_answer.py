@@ -305,7 +305,7 @@ def test_a_whole_file_with_a_repeated_header_is_not_called_cut(tmp_path, form):
     open_writer = pq.ParquetWriter if form == "parquet" else pa.ipc.new_stream
     with open_writer(path, table.schema) as writer:
         writer.write_table(table)
-    assert "t has a repeated header or" in refusal(read_table, path, "t", IN_UTC, LAYOUT)
+    assert "or has a repeated header or" in refusal(read_table, path, "t", IN_UTC, LAYOUT)
 
 
 def test_arrow_is_known_by_its_content_and_shows_its_headers(tmp_path):
