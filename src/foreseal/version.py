@@ -1,3 +1,3 @@
 """Which foreseal this is."""
 
-VERSION = "0.2.0.dev0"
+VERSION = "0.2.0"
