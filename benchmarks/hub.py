@@ -102,7 +102,8 @@ def time_peer(folder, way):
 def require_agreement(folder):
     shown = subprocess.check_output([FORESEAL, "show", "hub", "--json"], cwd=folder)
     keys = ["cutoff", "model", "metric", "horizon", "series"]
-    ours = {tuple(map(row.get, keys)): row for row in json.loads(shown)["scores"] if row["cutoff"]}
+    rows = (row for row in json.loads(shown)["scores"] if row["metric"] in ("wis", "skill"))
+    ours = {tuple(map(row.get, keys)): row for row in rows if row["cutoff"]}
     theirs = pl.read_parquet(folder / "peer.parquet")
     assert len(theirs) == len(ours)
     found = [ours[key] for key in theirs.select(keys).rows()]
