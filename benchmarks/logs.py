@@ -57,6 +57,9 @@ def every_command(entries: int) -> None:
     with scratch() as folder:
         grow_log(folder, entries)
         write_study(folder, "next")
+        # A first run tells the state folder of the copied openings, as real ones would have.
+        time_process(FORESEAL, "register", write_study(folder, "first"), cwd=folder)
+        time_process(FORESEAL, "run", "first", cwd=folder)
         log, with_objects = (
             time_process(sys.executable, "-c", BARE_READ, *folders, cwd=folder, repeats=3)
             for folders in (["log"], ["log", "objects"])
@@ -75,7 +78,8 @@ def every_command(entries: int) -> None:
             "bundle trial -o trial.zip",
             "audit trial.zip",
         ):
-            ours = time_process(FORESEAL, *command.split(), cwd=folder)
+            repeats = 1 if command.startswith(("register", "run")) else 3
+            ours = time_process(FORESEAL, *command.split(), cwd=folder, repeats=repeats)
             reads_objects = command in ("log", "verify --registry-only")
             peer = "bare read of log and objects" if reads_objects else "bare read of the log"
             report(
