@@ -90,16 +90,20 @@ class Means:
         The pooled figure is the mean of a series' horizons, or of `paths`, which has a value for
         each series and origin.
         """
-        values, counts = np.where(counted, values, 0), counted.sum(axis=-1)
-        by_horizon = ratio(values.sum(axis=-1), counts)
-        parts, in_parts = values, counted
+        values = np.where(counted, values, 0)
+        # Both are filled in place, since a panel's figures are as large as its forecasts.
+        of_series, sizes = (np.empty((1 + len(values), values.shape[1])) for _ in range(2))
+        by_horizon, counts = of_series[1:], counted.sum(axis=-1, out=sizes[1:])
+        with np.errstate(invalid="ignore"):
+            np.divide(values.sum(axis=-1, out=by_horizon), counts, out=by_horizon)
+        parts, in_parts, part_counts, by_part = values, counted, counts, by_horizon
         if paths is not None:
             parts, in_parts = paths[None], np.asarray(counted.any(axis=0))[None]
-        part_counts = in_parts.sum(axis=-1)
+            part_counts = in_parts.sum(axis=-1)
+            by_part = ratio(parts.sum(axis=-1), part_counts)
         present = (part_counts > 0).sum(axis=0)
-        own = ratio(np.nansum(ratio(parts.sum(axis=-1), part_counts), axis=0), present)
-        of_series = np.vstack([own, by_horizon])
-        sizes = np.vstack([counts.sum(axis=0), counts]).astype(np.float64)
+        own = ratio(by_part.sum(axis=0, where=~np.isnan(by_part)), present)
+        of_series[0], sizes[0] = own, counts.sum(axis=0)
         if units.weights is not None:
             shares = units.shares(sizes > 0)
             mean = _mean(shares * of_series)[:, None]

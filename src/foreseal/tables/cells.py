@@ -47,6 +47,18 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
     return converted.gather(pl.Series(places).gather(cells.to_physical()))
 
 
+def by_distinct_column(
+    frame: pl.DataFrame, convert: Callable[[pl.Series], pl.Series]
+) -> list[pl.Series]:
+    """Convert each column. Equal ones, such as times and their releases, share one result."""
+    done: list[pl.Series] = []
+    for place, cells in enumerate(columns := frame.get_columns()):
+        same = (n for n in range(place) if cells.equals(columns[n], check_dtypes=True))
+        earlier = next(same, None)
+        done.append((convert(cells) if earlier is None else done[earlier]).alias(cells.name))
+    return done
+
+
 def lies_within(cells: pl.Series, least: float, limit: float) -> bool:
     """Tell quickly whether all dates or times, as they are stored, lie from `least` to `limit`."""
     stored = cells.to_physical()

@@ -54,7 +54,9 @@ def row_codes(frame: pl.DataFrame) -> NDArray[np.int64]:
         size = int(ranks.max()) + 1
         if room * size >= 2**63:
             codes, room = np.unique(codes, return_inverse=True)[1], len(frame)
-        codes, room = codes * size + ranks, room * size
+        codes *= size
+        codes += ranks
+        room *= size
     return codes
 
 

@@ -59,6 +59,8 @@ def compare(
             pooling = spec.metrics[name].pooling
             one, other = (window.series_means(own, shared, pooling) for own in (ours, theirs))
             tests = differences(spec, standard, spec.hypothesis(name), one, other, units)
+            # The next means would otherwise be made beside these.
+            del one, other
             keys = ((name, horizon, stratum) for horizon in (None, *spec.horizon_names))
             yield from zip(keys, tests, strict=True)
 

@@ -6,6 +6,7 @@ Arrays have a series axis and then an origin axis last, and NaN marks an unknown
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -21,8 +22,9 @@ from foreseal.evaluators.forecast.settings import (
 )
 from foreseal.evaluators.forecast.spec import ForecastSpec
 from foreseal.stats.inference import Floats, ratio
+from foreseal.tables.cells import by_distinct_column
 from foreseal.tables.positions import positions
-from foreseal.tables.spool import runs_of
+from foreseal.tables.spool import PIECE_ROWS, runs_of
 
 Times = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -119,7 +121,7 @@ class Archive:
         self.spec, self.series = spec, series
         self.ends = self._starts = np.zeros(len(series), np.int64)
         """What turns each series' times here into real positions, when added."""
-        times = positions(spec.calendar, pl.col(pl.Datetime))
+        times = positions(spec.calendar, pl.first())
         names, lengths = runs_of(outcomes["series"])
         places = names.cast(pl.String).cast(pl.Enum(series), strict=False).to_physical()
         position = places.gather(np.arange(len(names), dtype=np.uint32).repeat(lengths))
@@ -131,12 +133,19 @@ class Archive:
         self.holds_returns = spec.protocol.units.outcomes is Unit.LOG_RETURN
         # At a horizon of zero the origin's own value is a target, so no model may see it.
         delay = int(0 in spec.horizons)
+        placed = by_distinct_column(
+            outcomes.select(pl.col(pl.Datetime)),
+            lambda cells: cells.to_frame().select(times).to_series(),
+        )
         frame = (
             outcomes.drop("series")
-            .with_columns(times, position=position)
+            .with_columns(*placed, position=position)
             .filter(pl.col("position").is_not_null(), pl.col("time") >= earliest)
-            .with_columns(visible_at=pl.max_horizontal("available_at", pl.col("time") + delay))
         )
+        visible = pl.col("available_at")
+        if delay or not (frame["available_at"] >= frame["time"]).all(ignore_nulls=False):
+            visible = pl.max_horizontal(visible, pl.col("time") + delay)
+        frame = frame.with_columns(visible_at=visible)
         self._times, keys = _ranked(frame["time"].to_numpy())
         keys += np.multiply(frame["position"].to_numpy(), len(self._times), dtype=np.int64)
         if not (keys[1:] > keys[:-1]).all():
@@ -162,7 +171,7 @@ class Archive:
         is_unknown = ~np.isfinite(self._values)
         self._values[is_unknown] = np.nan
         self._known_at = np.append(frame["available_at"].to_numpy(), LATEST + 1)
-        self._first_rows = np.arange(len(keys) + 1)
+        self._first_rows = np.arange(len(keys) + 1, dtype=np.min_scalar_type(len(keys)))
         self._first_rows[is_unknown] = len(keys)
         if self._revised:
             is_next = np.append(is_next, True)
@@ -230,9 +239,26 @@ class Archive:
         if self._scales:
             assert np.array_equal(origins, self._scales[0])
             return self._scales[1]
-        series = self.frame["position"].to_numpy().astype(np.int64)
-        times, values, visible = (self.frame[n].to_numpy() for n in ("time", "value", "visible_at"))
-        return scales_of(self.spec, series, times, values, visible, origins, len(self.series))
+        series = self.frame["position"].to_numpy()
+        cuts = np.unique([0, *series[::PIECE_ROWS].tolist(), len(self.series)])
+        pieces = []
+        for (first, end), rows in zip(
+            pairwise(cuts), pairwise(series.searchsorted(cuts)), strict=True
+        ):
+            own = self.frame[slice(*rows)].select("position", "time", "value", "visible_at")
+            numbers, times, values, visible = (column.to_numpy() for column in own)
+            pieces.append(
+                scales_of(
+                    self.spec,
+                    numbers.astype(np.int64) - first,
+                    times,
+                    values,
+                    visible,
+                    origins,
+                    end - first,
+                )
+            )
+        return Scales.joined(pieces)
 
     def targets(self, origins: Times) -> Times:
         starts = np.broadcast_to(self.spec.counted_from(origins), origins.shape)
@@ -268,6 +294,6 @@ class Archive:
         found = np.empty(keys.shape, np.int64)
         # Taken series by series, each search lands near the last, in the processor's cache.
         found.swapaxes(0, -2)[:] = np.searchsorted(self._keys, keys.swapaxes(0, -2))
-        found = found.clip(max=len(self._keys) - 1)
-        exact = (self._times[ranks] == times) & (self._keys[found] == keys)
-        return np.where(exact, found, len(self._keys))
+        found.clip(max=len(self._keys) - 1, out=found)
+        found[(self._times[ranks] != times) | (self._keys[found] != keys)] = len(self._keys)
+        return found

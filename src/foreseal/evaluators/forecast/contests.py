@@ -34,7 +34,9 @@ def decide(
     """Run the family's tests, and judge each contest."""
     spec = window.spec
     pairs = list(product(spec.candidates, spec.comparators))
-    compared = in_threads("Resampling", partial(_compare, window, standard), pairs)
+    compared = in_threads(
+        "Resampling", partial(_compare, window, standard), pairs, window.truth.actual.size
+    )
     found = dict(zip(pairs, compared, strict=True))
     tests = family.decided(
         [

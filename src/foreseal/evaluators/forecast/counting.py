@@ -30,6 +30,7 @@ from foreseal.evaluators.forecast.submissions import load_logged
 from foreseal.evaluators.shared import near_misses
 from foreseal.evaluators.shared.counting import (
     certainly_blocked,
+    decode_keys,
     ending_early,
     fewer_than,
     flagged,
@@ -56,7 +57,7 @@ def count(
 ) -> list[Count]:
     timetable = schedule(spec)
     logged = load_logged(spec, [one for one in submissions if not one.untested])
-    outcomes = pl.read_parquet(keys) if keys else pl.DataFrame(schema=PUBLICATIONS)
+    outcomes = decode_keys(keys) if keys else pl.DataFrame(schema=PUBLICATIONS)
     available, counts = positions(spec.calendar, pl.col("available_at")), []
     for analysis in {timetable[one.id][0].name: one for one in analyses}.values():
         cutoff = timetable[analysis.id][1]

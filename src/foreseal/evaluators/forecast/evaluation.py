@@ -189,6 +189,11 @@ class _Evaluation:
             for names, alike in groupby(analyses, series.__getitem__):
                 group = list(alike)
                 field, folds = self._field(stage, group[-1], outcomes, names, membership, cutpoints)
+                # A large panel's files would take as much memory again as its scoring.
+                if group[-1] is analyses[-1]:
+                    del outcomes
+                if group[-1] is self._opened.analyses[-1]:
+                    self._logged = []
                 yield from ((analysis, field, folds) for analysis in group)
 
     def _read(self, stage: Stage, data: Data) -> tuple[Outcomes, pl.DataFrame | None]:

@@ -19,6 +19,7 @@ from foreseal.evaluators.forecast.scales import Scales
 from foreseal.evaluators.forecast.spec import ForecastSpec, Stage
 from foreseal.evaluators.shared.threads import in_order
 from foreseal.stats.inference import Floats
+from foreseal.tables.cells import by_distinct_column
 from foreseal.tables.positions import positions_of
 from foreseal.tables.spool import runs_of
 
@@ -116,7 +117,8 @@ class Piece:
         places = np.flatnonzero(flags)
         # Gathered text shares its bytes, where a cast would copy them for every row.
         names = self.names.gather(self.starts.searchsorted(places, "right") - 1)
-        return self.rows[places].with_columns(series=names)
+        others = by_distinct_column(self.rows.drop("series"), lambda cells: cells.gather(places))
+        return pl.DataFrame([names.alias("series"), *others])
 
     def _anchors(self, reach: Reach) -> Times:
         """Return the time from which each series' first forecast counts back, or `LATEST`."""
@@ -191,8 +193,8 @@ class Abridged:
             return piece.kept(flags), piece.names, scales
 
         kept, names, parts = zip(*in_order(abridge, pieces), strict=True)
-        scales = Scales(*map(np.concatenate, zip(*parts, strict=True))) if spec.has_scales else None
-        publications = pl.concat(kept, rechunk=True)
+        scales = Scales.joined(filter(None, parts)) if spec.has_scales else None
+        publications = pl.concat(kept, rechunk=False)
         return cls(spec, publications, origins, pl.concat(names), scales, extents, whole)
 
     def archive(self, series: Sequence[str] | None = None, cutoff: int = LATEST) -> Archive:

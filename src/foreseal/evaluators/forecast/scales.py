@@ -4,6 +4,7 @@ Each series' scales depend on its own rows alone, so a panel may be passed in pi
 series. Sums are only ever added to, so that a scale of zero is exactly zero after any revision.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,10 @@ class Scales(NamedTuple):
     """The mean absolute change."""
     root: Floats
     """The root of the mean squared change."""
+
+    @classmethod
+    def joined(cls, pieces: Iterable["Scales"]) -> "Scales":
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def scales(

@@ -56,7 +56,7 @@ class _Scores(NamedTuple):
 
 def score_blocks(window: Window, metrics: Sequence[Metric], cutoff: str | None) -> list[Block]:
     scorer = (_SeriesScorer if window.spec.over_series else _Scorer)(window, metrics, cutoff)
-    by_group = in_threads("Scoring", scorer.blocks, scorer.groups())
+    by_group = in_threads("Scoring", scorer.blocks, scorer.groups(), window.truth.actual.size)
     own = (block for blocks in by_group for block in blocks)
     return [*own, *map(Block, scorer.pairwise.rows())]
 

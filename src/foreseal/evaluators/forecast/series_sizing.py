@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from foreseal.calendars import LATEST
 from foreseal.errors import InvalidInput
@@ -22,6 +21,7 @@ from foreseal.evaluators.forecast.strata import Strata
 from foreseal.evaluators.forecast.window import Field, Window, units_of
 from foreseal.evaluators.forecast.wording import FEWEST_PERIODS, ONE_PERIOD, ForecastWording
 from foreseal.evaluators.interface import Sizing
+from foreseal.evaluators.shared.counting import decode_keys
 from foreseal.evaluators.shared.verdicts import UNWINNABLE
 from foreseal.records import Json
 from foreseal.stats.answers import Sample
@@ -49,7 +49,7 @@ def size_blind(spec: ForecastSpec, keys: bytes | None) -> Sizing:
     origins, size = np.array(spec.holdout.origins), None
     periods = max(len(origins) // spec.block, 1)
     if keys:
-        outcomes = pl.read_parquet(keys)
+        outcomes = decode_keys(keys)
         archive = Archive(spec, outcomes, planned_series(spec, outcomes, LATEST))
         clusters = None
         if spec.protocol.bootstrap.cluster:

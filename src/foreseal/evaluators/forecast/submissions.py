@@ -4,6 +4,7 @@ This reads the layouts that have a whole prediction on each row: our own, and cr
 frames. `hubverse` reads the one with a row for each quantile.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -56,6 +57,7 @@ from foreseal.tables.repeats import (
     row_codes,
 )
 from foreseal.tables.sources import table_files
+from foreseal.tables.spool import PIECE_ROWS, runs_of
 from foreseal.times import to_micros
 
 _PLACE = "place"
@@ -71,13 +73,14 @@ def read_submission(
     if spec.season_end is not None and not spec.prospective:
         # Whoever has seen any part of the season may have seen its peak.
         first = spec.calendar.moment(spec.holdout.first)
-    series = dict(rows["series"].value_counts().rows())
+    names, lengths = runs_of(rows["series"])
+    series = dict(names.to_frame().with_columns(rows=lengths).group_by("series").sum().rows())
     # Unless the plan names its series, the outcomes may call a lone one something else.
     targets = Span(
         *spec.calendar.widened(first, last), frozenset(series) if spec.protocol.series else None
     )
     _require_one_vintage(spec, rows, [each for each in earlier if each.targets.intersect(targets)])
-    models = tuple(sorted(rows["model"].unique()))
+    models = tuple(sorted(runs_of(rows["model"])[0]))
     require_room(spec, models, series)
     left_out, near = dict(screen.left_out), screen.near_misses(rows)
     return Accepted(
@@ -194,6 +197,7 @@ def _read(
     cross_validation = with_outcome(cross_validation_layout(spec.protocol, spec.submitted), taken)
     screen = Screen(spec, every_origin=every_origin)
     hub, refusals, frames = HubOutput(screen), Refusals(), []
+    by_model: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
     tables, with_rows = table_files(predictions), set[str]()
     with one_ahead(read_batches(tables, declared, long, wide, cross_validation)) as batches:
         for batch in batches:
@@ -205,13 +209,16 @@ def _read(
                 elif batch.header.layout is wide:
                     frames += _read_wide(batch, screen)
                 else:
-                    frames += _read_cross_validation(batch, screen)
+                    for model, rows in _read_cross_validation(batch, screen).items():
+                        by_model[model].append(rows)
     with refusals:
         hub.check()
     refusals.raise_any()
     # Writers of partitioned datasets leave empty parts.
     if empty := [name for name in tables if name not in with_rows and not partitions(name)]:
         raise InvalidInput(f"{empty[0]} is empty: it has a header, but no prediction.")
+    # Taken model by model, a file that is sorted by series needs no sorting.
+    frames += (rows for model in sorted(by_model) for rows in by_model[model])
     frames += hub.predictions()
     if not sum(map(len, frames)):
         near = screen.near_misses(None)
@@ -230,10 +237,10 @@ def _read(
 def _one_for_each_key(rows: pl.DataFrame, declared: Declared) -> pl.DataFrame:
     if declared.repeated_times:
         rows = drop_repeats(rows, (FILE, *KEY), "", declared)
-    codes = row_codes(rows.select(KEY))
-    if (codes[1:] > codes[:-1]).all():
+    pieces = (rows.slice(start, PIECE_ROWS + 1) for start in range(0, len(rows), PIECE_ROWS))
+    if all((np.diff(row_codes(piece.select(KEY))) > 0).all() for piece in pieces):
         return rows
-    order = np.argsort(codes)
+    order = np.argsort(codes := row_codes(rows.select(KEY)))
     if not np.diff(codes[order]).all():
         raise InvalidInput(
             "The submission has duplicate keys.",
@@ -247,6 +254,8 @@ def _require_one_vintage(
     spec: ForecastSpec, rows: pl.DataFrame, earlier: Sequence[Submission]
 ) -> None:
     """Refuse models that saw different data at an origin, since they cannot be paired there."""
+    if not any(rows[name].count() for name in VINTAGE):
+        return
     # What a participant states must not keep a tested model out of the log.
     is_registered = pl.col("model").cast(pl.String).is_in(spec.registered)
     states = pl.any_horizontal(pl.col(VINTAGE).is_not_null()) & is_registered
@@ -303,7 +312,7 @@ def _read_wide(batch: Batch, screen: Screen) -> list[pl.DataFrame]:
     return [_finished(rows, batch, screen, "")]
 
 
-def _read_cross_validation(batch: Batch, screen: Screen) -> list[pl.DataFrame]:
+def _read_cross_validation(batch: Batch, screen: Screen) -> dict[str, pl.DataFrame]:
     """Return each model's rows."""
     batch, rows = _described(batch, screen)
     if "origin_at" not in rows.columns:
@@ -317,12 +326,12 @@ def _read_cross_validation(batch: Batch, screen: Screen) -> list[pl.DataFrame]:
             [f"its columns are {', '.join(map(repr, batch.header.names[:30]))}"],
             hint=f"the plan takes predictions for {', '.join(screen.spec.submitted)}",
         )
-    return [
-        _finished(
+    return {
+        model: _finished(
             rows.with_columns(model=pl.lit(model, pl.Categorical)), batch, screen, f"{model}:"
         )
         for model in models
-    ]
+    }
 
 
 def _finished(rows: pl.DataFrame, batch: Batch, screen: Screen, prefix: str) -> pl.DataFrame:

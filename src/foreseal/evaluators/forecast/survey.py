@@ -46,7 +46,7 @@ def survey(spec: ForecastSpec, data: Data) -> Survey:
     reading = _Reading(spec, data)
     parts = reading.each(lambda piece: (_outside_scale(piece), piece.kept(_counted(piece))))
     unusable, kept = zip(*parts, strict=True)
-    outcomes = pl.concat(kept, rechunk=True)
+    outcomes = pl.concat(kept, rechunk=False)
     series = planned_series(spec, outcomes, LATEST)
     require_few_enough_attempts(spec, len(series))
     name = ", ".join(list(data.outcomes)[:3]) + (", ..." if len(data.outcomes) > 3 else "")

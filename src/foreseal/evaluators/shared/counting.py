@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from foreseal.study.opened import Data
+from foreseal.tables.cells import by_distinct_column
 from foreseal.tables.sources import table_files
 from foreseal.words import listed
 
@@ -25,6 +26,10 @@ def encode_keys(keys: pl.DataFrame, data: Data, read: Collection[str] = ()) -> b
     metadata = {_UNREAD: json.dumps(unread)}
     keys.write_parquet(content, compression="lz4", statistics=False, metadata=metadata)
     return content.getvalue()
+
+
+def decode_keys(keys: bytes) -> pl.DataFrame:
+    return pl.DataFrame(by_distinct_column(pl.read_parquet(keys), lambda cells: cells))
 
 
 def unread_files(keys: bytes) -> list[str]:

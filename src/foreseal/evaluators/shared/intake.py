@@ -36,7 +36,8 @@ def refuse_rows(
 
 def rows_by_file(rows: pl.DataFrame) -> dict[tuple[str, str], int]:
     """Count the rows of each file and model."""
-    return {(file, model): n for file, model, n in rows.group_by(FILE, "model").len().rows()}
+    counts = rows.lazy().group_by(FILE, "model").len().collect(engine="streaming")
+    return {(file, model): n for file, model, n in counts.rows()}
 
 
 def with_cause(cause: str | None, hint: str) -> str:

@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each thread holds arrays as long as the holdout.
-_MOST_THREADS = 4
+_MOST_THREADS, _MOST_CELLS = 4, 12_000_000
 _MOST_AHEAD = 2
 
 
@@ -30,11 +30,18 @@ def computing() -> Iterator[None]:
         yield
 
 
-def in_threads(what: str, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Return the results in order. Each item is computed alone, and `what` labels the progress."""
+def in_threads(
+    what: str, work: Callable[[Item], Result], items: Sequence[Item], cells: int = 1
+) -> list[Result]:
+    """Return the results in order. Each item is computed alone, and `what` labels the progress.
+
+    Fewer threads work at once if each holds arrays of very many `cells`.
+    """
     quietly = partial(_quietly, work)
     results = []
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    pool = ThreadPoolExecutor(
+        min(os.cpu_count() or 1, _MOST_THREADS, _MOST_CELLS // (cells or 1) or 1)
+    )
     try:
         with progress.task(what, len(items)) as advance:
             for result in (pool.map if len(items) > 1 else map)(quietly, items):
