@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 import polars as pl
 import pytest
 from support.forecasting import evaluate
 from support.panels import contract, month, panel, predictions
 
 from foreseal.errors import InvalidInput
-from foreseal.evaluators.forecast import EVALUATOR, packing
+from foreseal.evaluators.forecast import EVALUATOR, archive, packing, submissions
 from foreseal.evaluators.forecast.extract import Outcomes
 from foreseal.evaluators.forecast.spec import ForecastSpec
 from foreseal.evaluators.shared.extracts import Extract
@@ -107,3 +108,26 @@ def test_predictions_score_the_same_when_placed_a_few_at_a_time(tmp_path, monkey
     cut = evaluate(tmp_path, TERMS, outcomes, given)
     assert whole.tests[0]["pairs"] == len(given)
     assert (cut.tests, cut.attempts) == (whole.tests, whole.attempts)
+
+
+@pytest.mark.parametrize("size", [1, 50, 333])
+def test_scales_are_the_same_when_found_for_a_few_series_at_a_time(monkeypatch, tmp_path, size):
+    spec = ForecastSpec(TERMS)
+    rows = EVALUATOR.extract(TERMS, saved(tmp_path, panel()), tmp_path).outcomes["publications"]
+    # The first and the last series have no row, and so are in no piece of rows.
+    series = ["a", *sorted(rows["series"].unique()), "z"]
+    origins = np.array(spec.holdout.origins)
+    whole = archive.Archive(spec, rows, series).scales(origins)
+    monkeypatch.setattr(archive, "PIECE_ROWS", size)
+    np.testing.assert_array_equal(archive.Archive(spec, rows, series).scales(origins), whole)
+    assert np.isfinite(whole.absolute).all(axis=1).tolist() == [False, *[True] * 60, False]
+
+
+@pytest.mark.parametrize("repeated", range(2, 7))
+def test_a_repeated_key_is_found_wherever_a_piece_ends(monkeypatch, tmp_path, repeated):
+    monkeypatch.setattr(submissions, "PIECE_ROWS", 4)
+    given = predictions(panel())
+    path = tmp_path / "predictions.parquet"
+    pl.concat([given[:repeated], given[repeated - 1 :]]).write_parquet(path)
+    with pytest.raises(InvalidInput, match="duplicate keys"):
+        EVALUATOR.read_submission(TERMS, {path.name: path}, [])
