@@ -61,7 +61,8 @@ def walk(first=-10, last=130, series=None, seed=0):
         frame = pl.DataFrame(
             {
                 "time": [FIRST + hour * HOUR for hour in range(first, last + 1)],
-                "value": 100 * np.exp(steps.cumsum()),
+                # Results hold digests of these, and the last bit of `exp` varies by processor.
+                "value": (100 * np.exp(steps.cumsum())).round(10),
             }
         )
         frames.append(frame if name is None else frame.with_columns(series=pl.lit(name)))
