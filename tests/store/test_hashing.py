@@ -15,6 +15,7 @@ def test_files_of_every_size_in_one_process_or_several(
 ):
     monkeypatch.setattr(hashing, "_FILES_WORTH_A_PROCESS", files_worth_a_process)
     monkeypatch.setattr(hashing, "_CORES", 3)
+    monkeypatch.setattr(hashing, "_BYTES_WORTH_A_TASK", 2**21)
     sizes = [0, 1, 2**16 - 1, 2**16, 2**16 + 1, 2**20, 2**21 + 5, 10, 2**17, 0, 7]
     contents = {
         tmp_path / f"é, {n}": random.Random(n).randbytes(size) for n, size in enumerate(sizes)

@@ -9,6 +9,8 @@ import sys
 def main() -> None:
     # A command is short and builds few cycles, while a long log makes each collection slow.
     gc.disable()
+    # Each copy of OpenBLAS that is loaded would otherwise keep the other cores spinning for 0.1 s.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Asked to stop, a run must still unwind, so that no decrypted holdout stays behind.

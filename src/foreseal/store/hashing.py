@@ -14,6 +14,7 @@ _CHUNKS_AHEAD = 16
 _SMALL = 1 << 16
 _CORES = min(os.cpu_count() or 1, 8)
 _FILES_WORTH_A_PROCESS = 10_000
+_BYTES_WORTH_A_TASK = 1 << 23
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
@@ -126,7 +127,15 @@ def _hash_large(paths: list[str]) -> list[str]:
         progress.task("Hashing", total) as advance,
         ThreadPoolExecutor(_CORES) as pool,
     ):
-        return list(pool.map(lambda path: hash_file(path, lambda part: advance(len(part))), paths))
+
+        def hash_share(share: list[str]) -> dict[str, str]:
+            return {path: hash_file(path, lambda part: advance(len(part))) for path in share}
+
+        # Neighbours are often of a size, so they are dealt to different tasks.
+        tasks = min(len(paths), total // _BYTES_WORTH_A_TASK + 1)
+        shares = pool.map(hash_share, (paths[first::tasks] for first in range(tasks)))
+        digests = {path: digest for share in shares for path, digest in share.items()}
+    return [digests[path] for path in paths]
 
 
 if __name__ == "__main__":
