@@ -107,7 +107,8 @@ class _IntervalScores:
             return last[1]
         changed = np.flatnonzero(actual.view(np.int64) != last[0].view(np.int64)) if last else ()
         if last and len(changed) < actual.size * _FEW_CHANGED:
-            own = quantiles.reshape(len(quantiles), -1)[:, changed]
+            # Picking columns lays them out by cell, which is slower to sum over levels.
+            own = np.ascontiguousarray(quantiles.reshape(len(quantiles), -1)[:, changed])
             scores = last[1].copy()
             scores.put(changed, scoring.weighted_interval_score(actual.take(changed), own, levels))
         else:

@@ -15,6 +15,7 @@ from foreseal.evaluators.forecast.facts import SKILL, LossOverTime, Why
 from foreseal.evaluators.forecast.means import (
     Tallier,
     Tally,
+    of_series,
     replicated_means,
     with_total,
 )
@@ -41,6 +42,8 @@ class _Losses(NamedTuple):
     values: Floats
     counted: Flags
     pooling: Pooling
+    has_gaps: bool = False
+    """The metric is undefined for some attempts that were scored."""
 
 
 class _Scores(NamedTuple):
@@ -164,7 +167,7 @@ class _Scorer:
         def losses(model: str, metric: Metric) -> _Losses:
             own = primaries[model] if metric is primary else attempts[model].losses(metric)
             self.pairwise.add(model, metric, *own)
-            return _Losses(*own, metric.pooling)
+            return _Losses(*own, metric.pooling, own[1] is not attempts[model].scored)
 
         own = []
         for (model, metric), scores in zip(
@@ -196,16 +199,17 @@ class _Scorer:
         tallier, resampler = self._window.tallier(), self._window.resampler
         draws, horizons = resampler.draws, len(self._spec.horizons)
         defers = draws.block <= draws.units <= MOST_UNITS
-        by_series = Tallier(lambda v: np.moveaxis(v.sum(axis=-1), -1, 0)[self._named, ..., None])
+        by_series = Tallier(of_series(self._named))
         observed: deque[tuple[Floats, Floats, Tally]] = deque()
         shared_weights: dict[int, Floats] = {}
 
         def unstratified(stack: _Losses) -> Tally:
-            tally, count = tallier.tally(*stack), stack.values.shape[1]
+            terms = stack.values, stack.counted, stack.pooling
+            tally, count = tallier.tally(*terms), stack.values.shape[1]
             means = tally.means.reshape(-1, count)
             sizes = with_total(tally.sizes).reshape(len(means), -1)
             if self._named:
-                own = by_series.tally(*stack)
+                own = by_series.tally(*terms)
                 means = np.concatenate([means, own.means[:, 0]])
                 sizes = np.concatenate([sizes, own.sizes.sum(axis=1)])
             weights = shared_weights.setdefault(id(tally.weights), tally.weights[:1])
@@ -248,9 +252,10 @@ def _stacks(losses: Iterable[_Losses], most: int) -> Iterator[_Losses]:
     """Join neighbours that pool alike, on a new axis after the horizons."""
     # A tallier knows flags that it has seen by their identity.
     shared: dict[int, Flags] = {}
-    for pooling, alike in groupby(losses, lambda one: one.pooling):
+    # One metric with gaps would make its whole stack resample weights for each of its rows.
+    for (pooling, _), alike in groupby(losses, lambda one: (one.pooling, one.has_gaps)):
         while batch := list(islice(alike, most)):
-            values, flags, _ = zip(*batch, strict=True)
+            values, flags, *_ = zip(*batch, strict=True)
             if all(own is flags[0] or np.array_equal(own, flags[0]) for own in flags):
                 counted = shared.setdefault(id(flags[0]), flags[0][:, None])
             else:
@@ -263,7 +268,7 @@ class _SeriesScorer(_Scorer):
     """Averages each series first. In place of replicates, it has the half width of t's interval."""
 
     def _scores(self, losses: Iterable[_Losses]) -> Iterator[_Scores]:
-        for values, counted, pooling in losses:
+        for values, counted, pooling, _ in losses:
             means = self._means(values, counted, pooling)
             yield _Scores(*self._cells(means), means[0].half_widths(self._window.units))
 
