@@ -1,26 +1,24 @@
+import time
+
 import pytest
 
-from foreseal.evaluators.shared.threads import one_ahead
+from foreseal.evaluators.shared.threads import in_order
 
 
-def counting(log):
-    try:
-        for number in range(4):
-            log.append(number)
-            yield number
-        raise OSError("the fifth")
-    finally:
-        log.append("closed")
+def test_results_come_in_order_and_an_error_after_those_before_it():
+    def work(number):
+        time.sleep(0.002 * (number % 2 == 0))
+        if number == 4:
+            raise OSError("the fifth")
+        return number
 
-
-def test_items_come_in_order_and_an_error_after_those_before_it():
     seen = []
-    with pytest.raises(OSError, match="fifth"), one_ahead(counting([])) as items:
-        seen += items
+    with pytest.raises(OSError, match="fifth"):
+        seen += in_order(work, range(9))
     assert seen == [0, 1, 2, 3]
 
 
-def test_stopping_early_makes_one_more_item_and_closes_the_source():
-    with one_ahead(counting(log := [])) as items:
-        assert next(items) == 0
-    assert log == [0, 1, "closed"]
+def test_only_a_few_items_are_taken_ahead():
+    items = iter(range(100))
+    assert next(in_order(str, items)) == "0"
+    assert next(items) == 3

@@ -82,16 +82,24 @@ def read_batches(
 
     Every source is in at least one batch.
     """
+    for batches in unparsed_batches(sources, declared, *layouts):
+        yield from batches
+
+
+def unparsed_batches(
+    sources: Mapping[str, Any], declared: Declared, *layouts: Layout
+) -> Generator[Iterable[Batch], None, None]:
+    """Yield the batches of `read_batches` in groups, each parsed by the thread that takes it."""
     pending: list[Any] = []
     load = 0.0
     for piece in _pieces(sources, declared, layouts):
         if pending and (load + _load(piece) > 1 or not _is_alike(pending[0], piece)):
-            yield from _joined(pending, declared)
+            yield _joined(pending, declared)
             pending, load = [], 0
         pending.append(piece)
         load += _load(piece)
     if pending:
-        yield from _joined(pending, declared)
+        yield _joined(pending, declared)
 
 
 def read_undeclared(

@@ -5,6 +5,8 @@ only the level and the value are handled row by row.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -52,12 +54,18 @@ def output_types(batch: Batch) -> pl.Series:
     return types
 
 
-class _Runs(NamedTuple):
+class Runs(NamedTuple):
     """A batch as each run's first row and length, and every row's level and value."""
 
     heads: Batch
     lengths: NDArray[np.int64]
     entries: Batch
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Runs":
+        batch, starts = _in_runs(batch)
+        lengths = np.diff(starts, append=len(batch.cells))
+        return cls(batch.take(starts).coded(), lengths, batch.select(FILE, *_PER_ROW))
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ class _Part:
     slots: NDArray[np.signedinteger]
     """0 for the point, and from 1 the quantiles or a distribution's values."""
     values: NDArray[np.float64]
-    rows: NDArray[np.uint32]
+    rows: pl.Series
 
 
 _Placed = tuple[_Part, NDArray[np.int64]]
@@ -85,15 +93,12 @@ class HubOutput:
         self._point = (hub.point if hub else HubPoint.MEDIAN).value
         self._distribution = given = self._spec.distribution
         self._type = given.form.value if given else "quantile"
-        self._waiting: list[_Runs] = []
+        self._waiting: list[Runs] = []
         self._parts: list[_Part] = []
         self._targets: set[str] = set()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, runs: Runs) -> None:
         """Take a batch. Its faults may be raised only with a later one, or by `check`."""
-        batch, starts = _in_runs(batch)
-        lengths = np.diff(starts, append=len(batch.cells))
-        runs = _Runs(batch.take(starts).coded(), lengths, batch.select(FILE, *_PER_ROW))
         waiting = self._waiting
         is_full = sum(len(one.entries.cells) for one in waiting) >= _ROWS_CHECKED_AT_ONCE
         try:
@@ -128,7 +133,7 @@ class HubOutput:
         values = entries.typed(["value"])
         runs = runs.select(FILE, ROW, *DESCRIPTION, pl.Series(WEIGHT, kept, pl.UInt32))
         runs = runs.filter(pl.col(WEIGHT) > 0)
-        self._parts.append(_Part(runs, slots, values["value"].to_numpy(), values[ROW].to_numpy()))
+        self._parts.append(_Part(runs, slots, values["value"].to_numpy(), values[ROW]))
 
     def predictions(self) -> list[pl.DataFrame]:
         if not self._parts:
@@ -238,7 +243,7 @@ class HubOutput:
         for part, own in zip(self._parts, cells, strict=True):
             entries = np.flatnonzero(np.isin(own, repeated[: PROBLEMS_SHOWN - 1]))
             runs = np.searchsorted(part.runs[WEIGHT].to_numpy().cumsum(), entries, side="right")
-            rows = pl.Series(ROW, part.rows[entries])
+            rows = part.rows.gather(entries)
             found.append(part.runs[runs].with_columns(rows, names.gather(part.slots[entries])))
         problems = describe_repeats(pl.concat(found), (*KEY, names.name), self._spec.calendar)
         return InvalidInput(
@@ -290,7 +295,7 @@ def _first_alike(frame: pl.DataFrame) -> NDArray[np.int64]:
 
 def _run_starts(frame: pl.DataFrame) -> NDArray[np.int64]:
     """Find the first row, and each that describes another prediction than the one above."""
-    changes, cells = np.ones(len(frame), bool), pl.exclude(_PER_ROW).to_physical()
-    differs = cells.slice(1).ne_missing(cells.head(max(len(frame) - 1, 0)))
-    changes[1:] = frame.select(pl.any_horizontal(differs)).to_series().to_numpy()
-    return np.flatnonzero(changes)
+    # Column by column, this takes a third less time than one expression does.
+    columns = (cells.to_physical() for cells in frame if cells.name not in _PER_ROW)
+    differs = reduce(or_, (cells[1:].ne_missing(cells[:-1]) for cells in columns))
+    return np.flatnonzero(np.append(len(frame) > 0, differs.to_numpy()))

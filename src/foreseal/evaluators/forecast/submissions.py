@@ -5,15 +5,17 @@ frames. `hubverse` reads the one with a row for each quantile.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from foreseal.errors import PROBLEMS_SHOWN, InvalidInput
 from foreseal.evaluators.forecast.forecasts import Logged, late_causes, scored_columns
-from foreseal.evaluators.forecast.hubverse import HubOutput
+from foreseal.evaluators.forecast.hubverse import HubOutput, Runs
 from foreseal.evaluators.forecast.layouts import (
     KEY,
     OUTCOME,
@@ -39,7 +41,7 @@ from foreseal.evaluators.forecast.spec import ForecastSpec
 from foreseal.evaluators.interface import Accepted, LateRows, NothingPlanned, Predictions
 from foreseal.evaluators.shared.intake import REPEATED, is_among, rows_by_file
 from foreseal.evaluators.shared.lateness import Late, count_late
-from foreseal.evaluators.shared.threads import one_ahead
+from foreseal.evaluators.shared.threads import in_order
 from foreseal.study.contract import Span
 from foreseal.study.opened import Submission
 from foreseal.tables import Declared
@@ -47,7 +49,7 @@ from foreseal.tables.batch import FILE, ROW, Batch
 from foreseal.tables.folders import partitions
 from foreseal.tables.instants import INSTANT
 from foreseal.tables.positions import positions
-from foreseal.tables.reader import Refusals, read_batches
+from foreseal.tables.reader import Refusals, unparsed_batches
 from foreseal.tables.repeats import (
     counted,
     describe_key,
@@ -199,13 +201,18 @@ def _read(
     hub, refusals, frames = HubOutput(screen), Refusals(), []
     by_model: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
     tables, with_rows = table_files(predictions), set[str]()
-    with one_ahead(read_batches(tables, declared, long, wide, cross_validation)) as batches:
-        for batch in batches:
+
+    def parsed(batches: Iterable[Batch]) -> list[Batch | Runs]:
+        return [Runs.of(batch) if batch.header.layout is long else batch for batch in batches]
+
+    with closing(unparsed_batches(tables, declared, long, wide, cross_validation)) as groups:
+        for given in chain.from_iterable(in_order(parsed, groups)):
+            batch = given.heads if isinstance(given, Runs) else given
             screen.unread |= dict.fromkeys(batch.header.unread())
             with_rows.update(batch.cells[FILE].unique())
             with refusals:
-                if batch.header.layout is long:
-                    hub.add(batch)
+                if isinstance(given, Runs):
+                    hub.add(given)
                 elif batch.header.layout is wide:
                     frames += _read_wide(batch, screen)
                 else:

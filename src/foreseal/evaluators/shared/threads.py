@@ -2,10 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
 from functools import partial
 from itertools import chain, islice
 from typing import TypeVar
@@ -50,27 +49,6 @@ def in_threads(
     finally:
         pool.shutdown(cancel_futures=True)
     return results
-
-
-@contextmanager
-def one_ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
-    """Give the same items, and make each in a thread while the one before it is used."""
-    pool, context = ThreadPoolExecutor(1), copy_context()
-
-    def made() -> list[Item]:
-        return context.run(list, islice(items, 1))
-
-    def given() -> Iterator[Item]:
-        coming = pool.submit(made)
-        while ready := coming.result():
-            coming = pool.submit(made)
-            yield ready.pop()
-
-    try:
-        yield given()
-    finally:
-        pool.shutdown()
-        context.run(items.close)
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
