@@ -100,7 +100,10 @@ def main(series: int) -> None:
         usual = time_commands(folder)
     for verb, timing in usual.items():
         report(f"panel `{verb}`", timing, "utilsforecast", peer)
-    larger = {"ten times the days": (series, 10 * DAYS), "thrice the series": (3 * series, DAYS)}
+    larger = {
+        "ten times the days": (series, 10 * DAYS),
+        "ten times the series, of 60 days": (10 * series, 60),
+    }
     for name, shape in larger.items():
         with scratch() as folder:
             write_panel(folder, *shape)
