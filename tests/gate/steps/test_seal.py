@@ -46,6 +46,14 @@ def test_a_seal_killed_while_it_writes_leaves_nothing_to_hand_over(lab, owner, o
     assert listing(own_state_folder / "work") == []
 
 
+def test_a_refused_seal_still_removes_what_a_killed_one_staged(lab, owner, own_state_folder):
+    seal(lab, owner)
+    staged = own_state_folder / "work" / ("0" * 16)
+    (staged / "names").mkdir(parents=True)
+    lab("seal", "study.toml", "--to", owner.public, "-o", "out/holdout.seal.json", expect=3)
+    assert not staged.exists()
+
+
 @pytest.mark.parametrize("own", [[], ["holdout.sealed/notes.txt"]])
 def test_what_an_earlier_seal_left_is_removed(lab, owner, own):
     left = ["holdout.sealed/2.age", "holdout.sealed/.0a.part", f".holdout.sealed.{'0' * 16}/x"]

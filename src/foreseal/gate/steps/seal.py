@@ -25,6 +25,7 @@ from foreseal.trust.sealing import public_keys, seal_file
 
 def seal(study: StudyFile, recipients: Sequence[str], statement: Path, state: State) -> None:
     """Write the encrypted files beside a public statement about them."""
+    state.sweep()
     if not statement.name.endswith(SEAL_SUFFIX):
         raise InvalidInput(f"The statement's name must end in {SEAL_SUFFIX}.")
     outcomes = as_paths(study.files(Part.OUTCOMES))
@@ -95,7 +96,6 @@ def _workroom(folder: Path, state: State) -> Iterator[Path]:
     with ExitStack() as stack:
         scratch = None
         with suppress(OSError):
-            state.sweep()
             scratch = stack.enter_context(state.scratch())
         workroom.mkdir(parents=True)
         if scratch:
