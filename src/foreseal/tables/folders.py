@@ -12,10 +12,10 @@ from foreseal.tables.declared import fold
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _SIDE_FILE = re.compile(
-    r"_SUCCESS(\..*)?|_(common_)?metadata|_(committed|started)_\w+|_temporary|~\$.*|#.*#"
-    r"|(?i:(eh)?thumbs\.db|desktop\.ini)|Icon\r|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN"
+    r"_SUCCESS(\..*)?|_(common_)?metadata|_(committed|started)_\w+|_temporary|.*_\$folder\$"
+    r"|.*\.(crc|dvc)|~\$.*|.*~|#.*#|.*:Zone\.Identifier|(?i:(eh)?thumbs\.db|desktop\.ini)"
+    r"|Icon\r|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN"
 )
-_SIDE_ENDINGS = ("_$folder$", ".crc", ".dvc", "~", ":Zone.Identifier")
 _LFS = re.compile(rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n")
 _ANNEX = re.compile(rb"(/|([^\n,]*/)?\.git/([^\n,]*/)?)annex/objects/")
 _POINTER_BYTES = 256
@@ -48,7 +48,7 @@ def partition_value(name: str, key: str) -> str | None:
 
 def is_side_file(name: str) -> bool:
     """Tell whether a file or folder is one that programs leave behind, and that holds no data."""
-    return name.endswith(_SIDE_ENDINGS) or _SIDE_FILE.fullmatch(name) is not None
+    return _SIDE_FILE.fullmatch(name) is not None
 
 
 def pointer_at(path: str) -> str | None:
