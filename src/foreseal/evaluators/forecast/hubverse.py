@@ -77,7 +77,7 @@ class _Part:
     slots: NDArray[np.signedinteger]
     """0 for the point, and from 1 the quantiles or a distribution's values."""
     values: NDArray[np.float64]
-    rows: pl.Series
+    rows: NDArray[np.uint32]
 
 
 _Placed = tuple[_Part, NDArray[np.int64]]
@@ -133,7 +133,7 @@ class HubOutput:
         values = entries.typed(["value"])
         runs = runs.select(FILE, ROW, *DESCRIPTION, pl.Series(WEIGHT, kept, pl.UInt32))
         runs = runs.filter(pl.col(WEIGHT) > 0)
-        self._parts.append(_Part(runs, slots, values["value"].to_numpy(), values[ROW]))
+        self._parts.append(_Part(runs, slots, values["value"].to_numpy(), values[ROW].to_numpy()))
 
     def predictions(self) -> list[pl.DataFrame]:
         if not self._parts:
@@ -243,7 +243,7 @@ class HubOutput:
         for part, own in zip(self._parts, cells, strict=True):
             entries = np.flatnonzero(np.isin(own, repeated[: PROBLEMS_SHOWN - 1]))
             runs = np.searchsorted(part.runs[WEIGHT].to_numpy().cumsum(), entries, side="right")
-            rows = part.rows.gather(entries)
+            rows = pl.Series(ROW, part.rows[entries])
             found.append(part.runs[runs].with_columns(rows, names.gather(part.slots[entries])))
         problems = describe_repeats(pl.concat(found), (*KEY, names.name), self._spec.calendar)
         return InvalidInput(

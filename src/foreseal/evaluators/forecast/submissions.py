@@ -82,6 +82,7 @@ def read_submission(
         *spec.calendar.widened(first, last), frozenset(series) if spec.protocol.series else None
     )
     _require_one_vintage(spec, rows, [each for each in earlier if each.targets.intersect(targets)])
+    # The rows are sorted by model, so each has one run.
     models = tuple(sorted(runs_of(rows["model"])[0]))
     require_room(spec, models, series)
     left_out, near = dict(screen.left_out), screen.near_misses(rows)

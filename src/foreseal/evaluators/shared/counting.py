@@ -29,6 +29,7 @@ def encode_keys(keys: pl.DataFrame, data: Data, read: Collection[str] = ()) -> b
 
 
 def decode_keys(keys: bytes) -> pl.DataFrame:
+    """Read the keys, holding equal columns in memory only once."""
     return pl.DataFrame(by_distinct_column(pl.read_parquet(keys), lambda cells: cells))
 
 
